@@ -11,7 +11,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 # It has no examples, and importing it to look for some would need the deep extra.
-collect_ignore = ["src/streamgauge/logs/networks.py"]
+collect_ignore = ["src/streamgauge/logs/models/networks.py"]
 
 SHARED = Path(__file__).resolve().parent.parent / "shared"
 

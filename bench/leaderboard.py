@@ -8,7 +8,7 @@ from river import anomaly
 import streamgauge as sg
 from streamgauge.report.export import as_markdown
 from streamgauge.report.table import Table, figure, rate, title
-from streamgauge.sources import nab
+from streamgauge.sources.benchmarks import nab
 
 METRICS = ["nab_standard", "f1", "event_f1", "vus_pr"]
 OURS = ["novelty", "hst", "oesnn", "gaussian"]

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from streamgauge.experiments.augment import evaluate_augmentation
 from streamgauge.experiments.augment.design import Design
 from streamgauge.experiments.augment.plan import MODELS, RATIOS
-from streamgauge.experiments.log_specs import model_spec
+from streamgauge.experiments.logs.specs import model_spec
 from streamgauge.logs import Encoder, Sessions, read_log, read_pool
 
 TABLE = "HDFS, a cell of the augmentation table, from raw lines, one core"

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from streamgauge.experiments.logs import evaluate_log
+from streamgauge.experiments.logs.protocol import evaluate_log
 from streamgauge.logs import LogReader, read_log
 from streamgauge.sources.lines import blocks
 
@@ -25,7 +25,7 @@ COPIES = 50
 MEASURED = """
 import json, os, re, sys
 from pathlib import Path
-from streamgauge.experiments.logs import evaluate_log
+from streamgauge.experiments.logs.protocol import evaluate_log
 from streamgauge.logs import read_log
 
 for log, labels in zip(sys.argv[1::2], sys.argv[2::2]):  # The first is to warm up.

@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 
 import streamgauge as sg
 from streamgauge.experiments.cases import builtin, forest, linear, protocol
-from streamgauge.sources.cases import read_cases
+from streamgauge.sources.benchmarks.cases import read_cases
 from tests.commands import command, record_of
 from tests.synthetic_cases import HEADER, write_case, write_cases
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamgauge import DataError
-from streamgauge.sources import demo, nab
+from streamgauge.sources.benchmarks import demo, nab
 from streamgauge.sources.datasets import open_dataset
 from tests.commands import command, record_of
 

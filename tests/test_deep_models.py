@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import streamgauge as sg
-from streamgauge.logs import CNN, LSTM, Sessions, Transformer, deep, next_events
+from streamgauge.logs import CNN, LSTM, Sessions, Transformer, next_events
+from streamgauge.logs.models import deep
 from tests.commands import command, record_of
 
 every = pytest.mark.parametrize("make", [LSTM, Transformer, CNN])

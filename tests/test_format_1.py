@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import streamgauge as sg
-from streamgauge.experiments import specs
-from streamgauge.experiments.monitor import Settings
-from streamgauge.experiments.watch import Watch
+from streamgauge.engine import specs
+from streamgauge.experiments.live.monitor import Settings
+from streamgauge.experiments.live.watch import Watch
 
 DATA = Path(__file__).parent / "data"
 EXPECTED = json.loads((DATA / "format_1.json").read_text())

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamgauge as sg
-from streamgauge.experiments.monitor import Settings
+from streamgauge.experiments.live.monitor import Settings
 from streamgauge.sources.live import json_fields
 from streamgauge.sources.live.follow import MAX_LINE, Block, Followed
 from streamgauge.sources.live.reader import Reader

@@ -15,13 +15,11 @@ from streamgauge.logs import (
     NextLog,
     Novel,
     Sessions,
-    estimators,
     next_events,
-    next_log,
-    novel,
     sequences,
     tfidf,
 )
+from streamgauge.logs.models import estimators, next_log, novel
 from tests.naive import logs as naive
 
 labelled = st.lists(
@@ -68,10 +66,10 @@ def test_chunking_saving_and_looking_change_nothing(tmp_path_factory, cls, rows,
 def test_saved_state_that_points_outside_is_refused(cls, name):
     model = cls()
     model.fit(Sessions.of(["ab", "c"]))
-    state = model._dump()
+    state = model.to_saved()
     state[name][-1] = 99
     with pytest.raises(ValueError, match="do not line up"):
-        cls._restore(state)
+        cls.from_saved(state)
 
 
 def test_memory_is_bounded_and_the_common_is_kept(monkeypatch):
@@ -85,7 +83,7 @@ def test_memory_is_bounded_and_the_common_is_kept(monkeypatch):
         with np.errstate(over="ignore"):
             model.fit(sessions)
             assert not model.detect(sessions[0]).alarms
-        assert len(model._dump()["keys"]) <= most
+        assert len(model.to_saved()["keys"]) <= most
 
 
 def test_reasons_name_the_events():

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamgauge as sg
-from streamgauge.logs import LogReader, Sessions, Templates, keyed, reader
-from streamgauge.logs.formats import FORMATS
+from streamgauge.logs import LogReader, Sessions, Templates, reader
+from streamgauge.logs.grouping import by_key as keyed
+from streamgauge.logs.parsing.formats import FORMATS
 from tests.naive import logs as naive
 
 LAYOUT = "<Timestamp> <Content>"

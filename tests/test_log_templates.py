@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamgauge as sg
-from streamgauge.logs import Templates, patterns, templates
-from streamgauge.logs.keys import KeyFinder
-from streamgauge.logs.shapes import shapes
-from streamgauge.logs.spans import Spans
+from streamgauge.logs import Templates
+from streamgauge.logs.grouping.keys import KeyFinder
+from streamgauge.logs.parsing import patterns, templates
+from streamgauge.logs.parsing.shapes import shapes
+from streamgauge.logs.parsing.spans import Spans
 from tests.naive import logs as naive
 
 WORDS = [

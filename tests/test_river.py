@@ -8,9 +8,9 @@ from sklearn.metrics import roc_auc_score
 
 import streamgauge as sg
 from streamgauge import river as sgr
-from streamgauge.experiments import specs
+from streamgauge.engine import specs
 from streamgauge.river.detectors import Native
-from streamgauge.sources import demo
+from streamgauge.sources.benchmarks import demo
 
 NATIVE = [cls for name in sgr.__all__ if issubclass(cls := getattr(sgr, name), Native)]
 SHUTTLE = list(datasets.Shuttle().take(1500))

@@ -17,7 +17,8 @@ from sklearn import metrics as sk
 
 import streamgauge as sg
 from streamgauge.detectors import Gaussian, OeSNN
-from streamgauge.sources import demo, streams
+from streamgauge.sources import streams
+from streamgauge.sources.benchmarks import demo
 from tests.commands import command, record_of
 
 STREAMGAUGE = [sys.executable, "-m", "streamgauge"]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import streamgauge as sg
 from streamgauge import metrics
-from streamgauge.experiments.trace import BUCKETS, FEATURES, RECALLS, Trace
+from streamgauge.engine.sinks.trace import BUCKETS, FEATURES, RECALLS, Trace
 
 
 def stream(rows):

@@ -8,8 +8,8 @@ from sklearn.metrics import f1_score
 import streamgauge as sg
 from streamgauge.detectors import Gaussian, OeSNN
 from streamgauge.experiments import intervals
-from streamgauge.experiments.tuning import parse_grid
-from streamgauge.sources import demo
+from streamgauge.experiments.series.tuning import parse_grid
+from streamgauge.sources.benchmarks import demo
 from tests.commands import command, record_of
 
 STREAMS = demo.streams()

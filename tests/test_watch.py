@@ -26,9 +26,9 @@ from sklearn.metrics import roc_auc_score
 import streamgauge as sg
 from streamgauge.cli import app
 from streamgauge.detectors import Gaussian
-from streamgauge.experiments import specs
-from streamgauge.experiments.monitor import Settings
-from streamgauge.experiments.watch import Watch
+from streamgauge.engine import specs
+from streamgauge.experiments.live.monitor import Settings
+from streamgauge.experiments.live.watch import Watch
 
 HIT = b'{"label": 1, "alarm": true, "host": "a"}\n'
 NASTY = 'x"} 1\nevil{a="\\ [bold]\x1b[2J'

@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from streamgauge._errors import UsageError as UsageError
     from streamgauge.experiments.augment import evaluate_augmentation as evaluate_augmentation
     from streamgauge.experiments.cases.protocol import evaluate_cases as evaluate_cases
-    from streamgauge.experiments.evaluate import evaluate as evaluate
-    from streamgauge.experiments.logs import evaluate_log as evaluate_log
+    from streamgauge.experiments.logs.protocol import evaluate_log as evaluate_log
+    from streamgauge.experiments.series.evaluate import evaluate as evaluate
     from streamgauge.saving import load as load
     from streamgauge.saving import save as save
     from streamgauge.scoring.curve import curve as curve
@@ -33,10 +33,10 @@ _HOMES = {
     "Scorer": "scoring.scorer",
     "UsageError": "_errors",
     "curve": "scoring.curve",
-    "evaluate": "experiments.evaluate",
+    "evaluate": "experiments.series.evaluate",
     "evaluate_augmentation": "experiments.augment",
     "evaluate_cases": "experiments.cases.protocol",
-    "evaluate_log": "experiments.logs",
+    "evaluate_log": "experiments.logs.protocol",
     "load": "saving",
     "save": "saving",
 }

@@ -4,6 +4,7 @@ Kernels release the GIL, keep IEEE semantics (`fastmath` would make `isnan` fals
 bounds, so their callers validate. Ctrl-C waits for a kernel: give one call a bounded job.
 """
 
+import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -17,13 +18,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
-def _digest() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+_ROOT = Path(__file__).parent
+_SELF_CONTAINED = ("detectors", "scoring", "sources")  # They import from no other folder.
+
+
+@functools.cache
+def _digest(folder: str) -> str:
+    """Of all the source that a kernel in `folder` can call."""
+    within = _ROOT / folder if folder in _SELF_CONTAINED else _ROOT
+    sources = (path.read_bytes() for path in sorted({*_ROOT.glob("*.py"), *within.rglob("*.py")}))
     compiled = b"".join(source for source in sources if b"streamgauge._jit" in source)
     return hashlib.sha256(compiled).hexdigest()[:12]
-
-
-_DIGEST = _digest()
 
 
 def kernel(function: F, nogil: bool = True) -> F:
@@ -35,7 +40,8 @@ def kernel(function: F, nogil: bool = True) -> F:
     # change to a callee in another file is noticed too.
     # Closures get a file each, so that two processes that compile at once cannot mix them up.
     constants = (str(cell.cell_contents) for cell in function.__closure__ or ())
-    function.__qualname__ += "_".join(["", *constants, _DIGEST])
+    folder = function.__module__.removeprefix("streamgauge.").partition(".")[0]
+    function.__qualname__ += "_".join(["", *constants, _digest(folder)])
     options: dict[str, Any] = {"nogil": nogil, "error_model": "numpy"}
     try:
         return cast(F, numba.njit(**options, cache=True)(function))

@@ -6,11 +6,13 @@ A file is three lines of text and then the bytes of its arrays:
     the SHA-256 of all that follows this line, in hex
     JSON, where an array is {"array": [dtype, shape, offset]} and an object {"KIND": state}
 
-To make a class saveable, name it in `_KINDS` and give it two methods. `_dump(self)` returns a dict
+To make a class saveable, give it a tag in `_KINDS` and two methods. `to_saved(self)` returns a dict
 of numbers, strings, lists, tuples, dicts, NumPy arrays and other saveable objects. The class
-method `_restore(cls, state)` builds an object from that dict, and raises `ValueError` on anything
-that would lead a kernel outside an array. Later releases must read what is stored, so store
-little, and rebuild the rest. Detectors in `detectors.BY_NAME` need nothing.
+method `from_saved(cls, state)` builds an object from that dict, and raises `ValueError` on anything
+that would lead a kernel outside an array. Store little, and rebuild the rest.
+
+To change what a class stores, add a function to its tuple `UPGRADES`. The first one takes a state
+of version 1 to version 2, and so on. A file says "KIND" for version 1 and "KIND@2" for version 2.
 """
 
 import dataclasses
@@ -18,6 +20,8 @@ import hashlib
 import json
 import math
 import os
+import pkgutil
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
@@ -27,24 +31,25 @@ import numpy as np
 
 from streamgauge._errors import DataError, UsageError
 from streamgauge._files import replacing
+from streamgauge._times import MICROSECOND
 from streamgauge.detectors import BY_NAME, Detector
-from streamgauge.scoring.times import MICROSECOND
 
 FORMAT = 1
 
-# The name in the file, which never changes, and where the class lives now.
-_KINDS: dict[str, str] = {
-    "EventScorer": "scoring.events",
-    "KeyedScorer": "scoring.keyed",
-    "LateLabels": "scoring.late",
-    "LogReader": "logs.reader",
-    "MulticlassScorer": "scoring.multiclass",
-    "NextLog": "logs.next_log",
-    "Novel": "logs.novel",
-    "RollingAUC": "scoring.rolling_auc",
-    "Scorer": "scoring.scorer",
-    "Templates": "logs.templates",
+# The tag in the file, which never changes, and the class's public name now.
+_KINDS = {
+    "EventScorer": "streamgauge:EventScorer",
+    "KeyedScorer": "streamgauge:KeyedScorer",
+    "LateLabels": "streamgauge:LateLabels",
+    "LogReader": "streamgauge.logs:LogReader",
+    "MulticlassScorer": "streamgauge:MulticlassScorer",
+    "NextLog": "streamgauge.logs:NextLog",
+    "Novel": "streamgauge.logs:Novel",
+    "RollingAUC": "streamgauge:RollingAUC",
+    "Scorer": "streamgauge:Scorer",
+    "Templates": "streamgauge.logs:Templates",
 }
+_TAGS = {home.partition(":")[2]: tag for tag, home in _KINDS.items()}
 _MAGIC = b"streamgauge "
 _DTYPES = ("|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8")
 _SCALARS = {str, int, float, bool, type(None)}
@@ -81,7 +86,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         version = first.removeprefix(_MAGIC).strip()
         if not (first.startswith(_MAGIC) and version.isdigit()):
             raise DataError(f"{path}: not a file saved by streamgauge, or damaged at its start")
-        if int(version) != FORMAT:
+        if not 1 <= int(version) <= FORMAT:
             raise DataError(
                 f"{path}: saved in format {int(version)}, and this release reads format {FORMAT}; "
                 "upgrade streamgauge"
@@ -163,8 +168,9 @@ def _dump(obj: Any) -> tuple[str, dict[str, Any]]:
     # A user's subclass would come back as its parent, so only our own are taken.
     if kind.__module__.startswith("streamgauge."):
         for parent in kind.__mro__:
-            if parent.__name__ in _KINDS:
-                return parent.__name__, obj._dump()
+            if tag := _TAGS.get(parent.__name__):
+                version = len(getattr(parent, "UPGRADES", ())) + 1
+                return (tag if version == 1 else f"{tag}@{version}"), obj.to_saved()
     raise UsageError(
         f"cannot save a {kind.__module__}.{kind.__qualname__}: "
         "only streamgauge's own scorers and detectors, and plain data, can be stored without pickle"
@@ -181,10 +187,21 @@ def _restore(kind: str, state: dict[str, Any]) -> Any:
         model.learn_one(dict.fromkeys(state["features"], 0.0))  # This is how it learns their names.
         model.detector = state["detector"]
         return model
-    if kind not in _KINDS:
-        name = state["name"] if kind.endswith("Detector") else kind
+    tag, _, version = kind.partition("@")
+    if tag not in _KINDS:
+        name = state["name"] if kind.endswith("Detector") else tag
         raise ValueError(f"this release does not know {name!r}; upgrade streamgauge")
-    return getattr(import_module(f"streamgauge.{_KINDS[kind]}"), kind)._restore(state)
+    cls = pkgutil.resolve_name(_KINDS[tag])
+    return cls.from_saved(upgraded(state, int(version or 1), getattr(cls, "UPGRADES", ()), tag))
+
+
+def upgraded(state: Any, version: int, steps: Sequence[Callable[[Any], Any]], what: str) -> Any:
+    """`state` of that `version`, taken through the later of `steps`."""
+    if not 1 <= version <= len(steps) + 1:
+        raise DataError(f"its {what} is of version {version}, a newer one; upgrade streamgauge")
+    for step in steps[version - 1 :]:
+        state = step(state)
+    return state
 
 
 def _learnt(detector: Detector) -> dict[str, Any]:

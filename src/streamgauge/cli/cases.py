@@ -54,7 +54,7 @@ def cases(
 ) -> None:
     """Judge whole incidents from their metrics, their logs or both."""
     from streamgauge.experiments.cases import notes, outside, protocol
-    from streamgauge.sources.cases import read_cases
+    from streamgauge.sources.benchmarks.cases import read_cases
 
     output = Output(json, out, table, report)
     if export and (method or answers or output != Output()):

@@ -95,8 +95,8 @@ def logs(
     report: Report = None,
 ) -> None:
     """Detect anomalous sessions in a log, and score the detection."""
-    from streamgauge.experiments.log_splits import check_split
-    from streamgauge.experiments.logs import MAX_ALARMS, checked_specs, evaluate_log
+    from streamgauge.experiments.logs.protocol import MAX_ALARMS, checked_specs, evaluate_log
+    from streamgauge.experiments.logs.splits import check_split
 
     output = Output(json, out, table, report)
     output.spare(*files, labels, templates)

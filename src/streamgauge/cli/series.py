@@ -17,8 +17,8 @@ from streamgauge.cli.output import RESULT, Json, Out, Output, Report, Seed, Tabl
 from streamgauge.cli.workers import Jobs, Scheduler, workers
 
 if TYPE_CHECKING:
-    from streamgauge.experiments.series import Plan
-    from streamgauge.experiments.specs import Spec
+    from streamgauge.engine.specs import Spec
+    from streamgauge.experiments.series.protocol import Plan
     from streamgauge.sources.datasets import Dataset
 
 
@@ -87,7 +87,7 @@ def run(
     scheduler: Scheduler = None,
 ) -> None:
     """Run detectors over labelled series and score them."""
-    from streamgauge.experiments import specs
+    from streamgauge.engine import specs
     from streamgauge.sources.datasets import open_dataset
     from streamgauge.sources.streams import Columns
 
@@ -130,7 +130,7 @@ def score(
     scheduler: Scheduler = None,
 ) -> None:
     """Score the alarms or scores that any other tool wrote."""
-    from streamgauge.experiments.outputs import as_detector
+    from streamgauge.experiments.series.outputs import as_detector
     from streamgauge.sources.datasets import open_dataset
     from streamgauge.sources.streams import Columns
 
@@ -147,14 +147,15 @@ def score(
 
 def demo(folder: Annotated[Path, Argument(help="A new folder.")], seed: Seed = 0) -> None:
     """Write the synthetic demo series in Yahoo S5's layout."""
-    from streamgauge.sources.demo import write
+    from streamgauge.sources.benchmarks.demo import write
 
     write(folder, seed)
     print(f"Wrote the synthetic series to {folder}", file=sys.stderr)
 
 
 def _plan(metrics: str | None, grid: list[str] | None, protocol: Protocol, **rest: Any) -> "Plan":
-    from streamgauge.experiments import measures, series, tuning
+    from streamgauge.experiments.series import measures, tuning
+    from streamgauge.experiments.series import protocol as series
 
     return series.Plan(
         metrics=measures.named(metrics) if metrics else None,
@@ -173,7 +174,7 @@ def _score(
     jobs: int | None,
     scheduler: str | None,
 ) -> dict[str, Any]:
-    from streamgauge.experiments.series import score_series
+    from streamgauge.experiments.series.protocol import score_series
 
     output.spare(*(getattr(stream, "path", None) for stream in dataset.streams))
     plan = replace(plan, traces=output.report is not None)

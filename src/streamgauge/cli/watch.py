@@ -83,9 +83,9 @@ def watch(
     """Score a live stream from standard input or a growing file."""
     stopped = _stop_on_signal()
 
-    from streamgauge.experiments import specs
-    from streamgauge.experiments.monitor import Settings
-    from streamgauge.experiments.watch import UNNAMED, Watch
+    from streamgauge.engine import specs
+    from streamgauge.experiments.live.monitor import Settings
+    from streamgauge.experiments.live.watch import UNNAMED, Watch
 
     if value and not detector:
         detector = "novelty" if len(value) == 1 else "hst"
@@ -133,7 +133,7 @@ def _window(text: str) -> int | timedelta:
 
 
 def _span(text: str, option: str) -> timedelta:
-    from streamgauge.scoring.times import milliseconds
+    from streamgauge._times import milliseconds
 
     return timedelta(milliseconds=milliseconds(text, option))
 

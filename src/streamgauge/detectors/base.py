@@ -7,13 +7,10 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from streamgauge._arrays import Bools, Floats
 from streamgauge._errors import DataError, UsageError
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
 
 MAX_WINDOW = 10_000_000
 _BLOCK = 1 << 16  # Events a kernel call, so that Ctrl-C never waits long.

@@ -5,9 +5,10 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._jit import kernel
 from streamgauge.detectors import draws
-from streamgauge.detectors.base import Bools, Detector, Floats, Ints
+from streamgauge.detectors.base import Detector
 
 
 class _State(NamedTuple):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamgauge._arrays import Floats, Ints
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors import draws
-from streamgauge.detectors.base import Floats, Ints
 
 _PADDING = 0.15  # The share of a node's range, at each end, in which no cut falls.
 

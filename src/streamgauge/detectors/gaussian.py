@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._jit import kernel
 from streamgauge.detectors import moments
-from streamgauge.detectors.base import MAX_WINDOW, Bools, Detector, Floats, Ints
+from streamgauge.detectors.base import MAX_WINDOW, Detector
 
 
 class _State(NamedTuple):

@@ -14,9 +14,10 @@ from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
+from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._errors import DataError, UsageError
 from streamgauge._jit import brief, inline, kernel
-from streamgauge.detectors.base import MAX_WINDOW, Bools, Detector, Floats, Ints
+from streamgauge.detectors.base import MAX_WINDOW, Detector
 from streamgauge.detectors.forest import Forest, descend, grow
 
 _SPARSE = 0.1  # A path ends at a node that holds less than this share of a window.

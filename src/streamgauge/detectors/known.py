@@ -6,8 +6,8 @@ seen. Functions that change `count` return the new one.
 
 import numpy as np
 
+from streamgauge._arrays import Floats
 from streamgauge._jit import inline, kernel
-from streamgauge.detectors.base import Floats
 
 
 @inline

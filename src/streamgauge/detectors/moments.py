@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamgauge._arrays import Floats
 from streamgauge._jit import inline
-from streamgauge.detectors.base import Floats
 
 _LARGEST = 1e140  # Sums of squares stay finite below this.
 

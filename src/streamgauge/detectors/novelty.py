@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgauge._arrays import Bools, Floats
 from streamgauge._errors import DataError
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors import evidence
-from streamgauge.detectors.base import MAX_WINDOW, Bools, Detector, Floats
+from streamgauge.detectors.base import MAX_WINDOW, Detector
 from streamgauge.detectors.evidence import TALLY, WARM_UP, Tally, clip
 from streamgauge.detectors.known import forget, nearest, remember
 

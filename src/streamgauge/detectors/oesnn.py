@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors import draws, moments
-from streamgauge.detectors.base import MAX_WINDOW, Bools, Detector, Floats, Ints
+from streamgauge.detectors.base import MAX_WINDOW, Detector
 from streamgauge.detectors.moments import Moments
 
 _SEEN, _NEURONS = 0, 1  # In `counters`.

@@ -1,17 +1,17 @@
 """Lines -> templates -> sessions -> encodings -> session models."""
 
-from streamgauge.logs.deep import CNN, LSTM, Transformer
-from streamgauge.logs.encodings import Encoder, next_events, sequences, tfidf
-from streamgauge.logs.estimators import Estimator
 from streamgauge.logs.files import Log, read_log
 from streamgauge.logs.lists import read_labels, read_templates
-from streamgauge.logs.models import BY_NAME, Model
-from streamgauge.logs.next_log import NextLog
-from streamgauge.logs.novel import Novel
+from streamgauge.logs.models.deep import CNN, LSTM, Transformer
+from streamgauge.logs.models.encodings import Encoder, next_events, sequences, tfidf
+from streamgauge.logs.models.estimators import Estimator
+from streamgauge.logs.models.model import BY_NAME, Model
+from streamgauge.logs.models.next_log import NextLog
+from streamgauge.logs.models.novel import Novel
+from streamgauge.logs.parsing.templates import Templates
 from streamgauge.logs.pool import read_pool
 from streamgauge.logs.reader import LogReader
 from streamgauge.logs.sessions import Sessions, Vocabulary
-from streamgauge.logs.templates import Templates
 
 __all__ = [
     "BY_NAME",

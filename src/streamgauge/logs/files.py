@@ -13,18 +13,18 @@ from typing import Any
 import numpy as np
 
 from streamgauge._errors import DataError, UsageError
-from streamgauge.logs import parsed
-from streamgauge.logs.formats import FORMATS, Format, format_of, guess_format
+from streamgauge.logs.grouping.by_window import ByWindow
 from streamgauge.logs.lists import read_labels, read_templates
+from streamgauge.logs.parsing import parsed
+from streamgauge.logs.parsing.formats import FORMATS, Format, format_of, guess_format
+from streamgauge.logs.parsing.spans import Spans
+from streamgauge.logs.parsing.templates import Templates
 from streamgauge.logs.reader import Length, LogReader
 from streamgauge.logs.sessions import ANOMALY, UNLABELLED, Sessions
-from streamgauge.logs.spans import Spans
-from streamgauge.logs.templates import Templates
-from streamgauge.logs.windows import ByWindow
 from streamgauge.scoring.labels import as_label
 from streamgauge.sources import lines
 from streamgauge.sources.files import TABLE_SUFFIXES, kind
-from streamgauge.sources.tables import Table
+from streamgauge.sources.tables.table import Table
 
 Name = str | os.PathLike[str]
 

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgauge._errors import DataError
+from streamgauge.logs.parsing.spans import decode
 from streamgauge.logs.sessions import ANOMALY, NORMAL, UNLABELLED, Labels
-from streamgauge.logs.spans import decode
 from streamgauge.sources import cells, lines
 from streamgauge.sources.files import TABLE_SUFFIXES, kind
-from streamgauge.sources.tables import TRUTH, Table
+from streamgauge.sources.tables.table import TRUTH, Table
 
 KEY = ("BlockId", "block_id", "block id", "SessionId", "session_id", "session")
 EVENT = ("EventId", "event_id", "event id")

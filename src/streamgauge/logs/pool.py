@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from streamgauge._errors import DataError
-from streamgauge.logs import parsed
 from streamgauge.logs.files import Log, Name, read_log
 from streamgauge.logs.lists import KEY, read_labels
+from streamgauge.logs.parsing import parsed
 from streamgauge.sources import lines
 from streamgauge.sources.files import TABLE_SUFFIXES, kind
-from streamgauge.sources.tables import Table
+from streamgauge.sources.tables.table import Table
 
 _LINES, _LABELS = "combined_parsed_logs", "block_labels"
 

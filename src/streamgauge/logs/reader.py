@@ -11,18 +11,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamgauge._arrays import Ints
 from streamgauge._errors import UsageError
 from streamgauge._jit import THREADS
-from streamgauge.logs.formats import Format, Layout, format_of
-from streamgauge.logs.keyed import ByKey
-from streamgauge.logs.keys import KeyFinder, Mentions
+from streamgauge._times import milliseconds
+from streamgauge.logs.grouping.by_key import ByKey
+from streamgauge.logs.grouping.by_window import ByWindow
+from streamgauge.logs.grouping.keys import KeyFinder, Mentions
 from streamgauge.logs.lists import label_of
+from streamgauge.logs.parsing.formats import Format, Layout, format_of
+from streamgauge.logs.parsing.spans import Spans, decode
+from streamgauge.logs.parsing.templates import Scanned, Templates
+from streamgauge.logs.parsing.times import Clock
 from streamgauge.logs.sessions import UNLABELLED, Events, Labels, Sessions, Vocabulary
-from streamgauge.logs.spans import Ints, Spans, decode
-from streamgauge.logs.templates import Scanned, Templates
-from streamgauge.logs.times import Clock
-from streamgauge.logs.windows import ByWindow
-from streamgauge.scoring.times import milliseconds
 
 Length = int | str | timedelta  # A whole number is lines; "5m" or a timedelta is time.
 
@@ -158,7 +159,7 @@ class LogReader:
                     counts["blank_lines"] += 1
         counts["lines"] += len(lines.starts)
 
-    def _dump(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, Any]:
         return {
             **self._settings,
             "templates": self.templates,
@@ -168,7 +169,7 @@ class LogReader:
         }
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> Self:
+    def from_saved(cls, state: dict[str, Any]) -> Self:
         counts, undated, held = (state.pop(name) for name in ("counts", "undated", "open"))
         self = cls(**state)
         for own in (self._counts, self.grouper.counts):

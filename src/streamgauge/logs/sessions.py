@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import Ints, check_lengths
 from streamgauge._errors import DataError
 from streamgauge._jit import kernel
-from streamgauge.logs.spans import Ids, Ints
+from streamgauge.logs.parsing.spans import Ids
 from streamgauge.logs.table import Keys, mix
-from streamgauge.scoring.labels import as_label, check_lengths
+from streamgauge.scoring.labels import as_label
 
 Labels = NDArray[np.int8]
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors.draws import GAMMA, scramble
-from streamgauge.logs.spans import Ids
+from streamgauge.logs.parsing.spans import Ids
 
 Keys = NDArray[np.uint64]
 State = TypeVar("State", bound=NamedTuple)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamgauge.experiments.monitor import Snapshot
+from streamgauge.experiments.live.monitor import Snapshot
 from streamgauge.experiments.record import COLUMNS
 from streamgauge.report.table import Table, figure, title
 

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from streamgauge.experiments.monitor import Snapshot
+from streamgauge.experiments.live.monitor import Snapshot
 from streamgauge.report.live import COUNTS, EVENT_WISE
 from streamgauge.report.table import title
 from streamgauge.scoring.formulas import CELLS, METRICS

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from river import anomaly, base, compose, preprocessing, stats
 
+from streamgauge._arrays import Floats
 from streamgauge._errors import DataError, UsageError
-from streamgauge.detectors.base import Detection, Floats
+from streamgauge.detectors.base import Detection
 from streamgauge.river.detectors import Native
 
 _QUANTILE, _RECENT, _WARM_UP = 0.99, 1000, 100

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import as_vector, check_lengths
 from streamgauge._jit import THREADS, inline, kernel
 from streamgauge.scoring.formulas import Counts, cell
-from streamgauge.scoring.labels import as_labels, as_pair, as_vector, as_weights, check_lengths
+from streamgauge.scoring.labels import as_labels, as_pair, as_weights
 
 _BLOCK = 1 << 22  # Events a call: it bounds the scratch memory for labels that are not bools.
 _PARALLEL_FROM = 1 << 24  # Below this many bytes, starting threads costs more than it saves.

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import check_lengths
 from streamgauge._errors import UsageError
 from streamgauge._jit import kernel
+from streamgauge._times import as_span, as_times
 from streamgauge.scoring import formulas
-from streamgauge.scoring.labels import as_pair, check_lengths
+from streamgauge.scoring.labels import as_pair
 from streamgauge.scoring.recent import Recent
-from streamgauge.scoring.times import as_span, as_times
 from streamgauge.scoring.windows import as_decay, as_size, cells_of, check_one_way, faded
 
 

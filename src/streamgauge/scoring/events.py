@@ -116,11 +116,11 @@ class EventScorer:
     def __repr__(self) -> str:
         return f"EventScorer(events={self.events}, detected={self.detected}, delay={self.delay:g})"
 
-    def _dump(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, Any]:
         return {"counts": self._state}
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> Self:
+    def from_saved(cls, state: dict[str, Any]) -> Self:
         scorer = cls()
         scorer._state[:] = state["counts"].reshape(scorer._state.shape)
         return scorer

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import Floats, Ints, check_lengths
 from streamgauge._errors import UsageError
 from streamgauge._jit import kernel
+from streamgauge._keys import Keys, as_key, distinct
+from streamgauge._times import as_span, as_time, as_times
 from streamgauge.scoring import formulas
 from streamgauge.scoring.formulas import CELLS, METRICS, Counts
-from streamgauge.scoring.keys import Ids, Keys, as_key, distinct
-from streamgauge.scoring.labels import as_label, as_pair, check_lengths
-from streamgauge.scoring.recent import Floats, Recent
+from streamgauge.scoring.labels import as_label, as_pair
+from streamgauge.scoring.recent import Recent
 from streamgauge.scoring.scorer import Scorer
 from streamgauge.scoring.tallies import Fading, Latest, Totals
-from streamgauge.scoring.times import as_span, as_time, as_times
 from streamgauge.scoring.windows import as_decay, as_size, cells_of, check_one_way
 
 if TYPE_CHECKING:
@@ -180,20 +181,20 @@ class KeyedScorer:
     def _cells(self) -> Floats:
         return self._tally.cells[: len(self._keys)]
 
-    def _slots(self, names: list[Hashable]) -> Ids:
+    def _slots(self, names: list[Hashable]) -> Ints:
         """The first slot of each key, which is added if it is new."""
         rows = self._keys.ids(names)
         self._tally.reserve(len(self._keys))
         return 4 * rows
 
-    def _dump(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, Any]:
         settings = {"window": self.window, "half_life": self.half_life}
         tally = self._tally
         counts = tally.dump() if isinstance(tally, Recent) else tally.dump(len(self))
         return {**settings, "keys": self._keys.names, **counts}
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> Self:
+    def from_saved(cls, state: dict[str, Any]) -> Self:
         scorer = cls(window=state["window"], half_life=state["half_life"])
         scorer._slots(state["keys"])
         scorer._tally.restore(state)

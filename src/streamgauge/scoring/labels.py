@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import as_vector, check_lengths
 from streamgauge._errors import DataError
 
 # Python keeps one object for each small int, so a hot path may pass these by identity, unchecked.
@@ -37,18 +38,6 @@ def as_weight(w: Any) -> float:
     if isinstance(w, _NUMBERS) and 0.0 <= float(w) < math.inf:
         return float(w)
     raise DataError(f"w is {w!r}; {_WEIGHT_RULE}")
-
-
-def as_vector(values: ArrayLike, name: str) -> NDArray[Any]:
-    """`values` as a one-dimensional array, not copied if it is one already."""
-    array = np.asarray(values)
-    if array.dtype.kind in "US":  # NumPy turns [0, "1"] into two strings, and hides the culprit.
-        array = np.asarray(values, dtype=object)
-    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
-        array = np.array(values.tolist(), dtype=object)  # What is masked becomes None.
-    if array.ndim != 1:
-        raise DataError(f"{name} has shape {array.shape}; it must have one dimension")
-    return array
 
 
 def as_labels(values: ArrayLike, name: str, start: int = 0) -> NDArray[np.bool_]:
@@ -86,9 +75,3 @@ def as_pair(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[NDArray[np.bool_], ND
     truth, alarms = as_labels(y_true, "y_true"), as_labels(y_pred, "y_pred")
     check_lengths(y_true=len(truth), y_pred=len(alarms))
     return truth, alarms
-
-
-def check_lengths(**lengths: int) -> None:
-    if len(set(lengths.values())) > 1:
-        sizes = " and ".join(f"{name} has {n:,}" for name, n in lengths.items())
-        raise DataError(f"lengths differ: {sizes}")

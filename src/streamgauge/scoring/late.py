@@ -7,11 +7,11 @@ from numbers import Integral
 from typing import Any, Self
 
 from streamgauge._errors import UsageError
+from streamgauge._keys import as_key
+from streamgauge._times import as_datetime, as_span, as_time, check_clock
 from streamgauge.scoring.keyed import KeyedScorer
-from streamgauge.scoring.keys import as_key
 from streamgauge.scoring.labels import as_label
 from streamgauge.scoring.scorer import Scorer
-from streamgauge.scoring.times import as_datetime, as_span, as_time, check_clock
 
 MAX_PENDING = 1_000_000
 _COUNTS = ("matched", "expired", "expired_labels", "too_late", "duplicates")
@@ -210,7 +210,7 @@ class LateLabels(Join):
             else:
                 self.scorer.update(label, alarm, t=t)
 
-    def _dump(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("max_pending", "wait", "assume_normal")}
         return {
             "scorer": self.scorer,
@@ -220,7 +220,7 @@ class LateLabels(Join):
         }
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> Self:
+    def from_saved(cls, state: dict[str, Any]) -> Self:
         late = cls(state["scorer"], **state["settings"])
         late.restore(state)
         late._absolute = state["absolute"]

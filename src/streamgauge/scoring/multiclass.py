@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamgauge._arrays import Ints, check_lengths, grown
+from streamgauge._keys import Keys, as_key, distinct
 from streamgauge.scoring import formulas
 from streamgauge.scoring.formulas import Counts
-from streamgauge.scoring.keys import Ids, Keys, as_key, distinct, grown
-from streamgauge.scoring.labels import check_lengths
 from streamgauge.scoring.scorer import Scorer
 
 _RIGHT, _TRUE, _PREDICTED = range(3)
@@ -30,7 +30,7 @@ class MulticlassScorer:
     def __init__(self) -> None:
         self._classes = Keys()
         # These three sums give every metric here; a full matrix would grow with classes squared.
-        self._sums: Ids = np.zeros((0, 3), np.int64)
+        self._sums: Ints = np.zeros((0, 3), np.int64)
 
     def update(self, y_true: Hashable, y_pred: Hashable) -> None:
         """Count one event."""
@@ -96,7 +96,7 @@ class MulticlassScorer:
     def __repr__(self) -> str:
         return f"MulticlassScorer(classes={len(self._classes)}, macro_f1={self.macro_f1:.4f})"
 
-    def _rows(self, names: list[Hashable]) -> Ids:
+    def _rows(self, names: list[Hashable]) -> Ints:
         rows = self._classes.ids(names)
         self._sums = grown(self._sums, len(self._classes))
         return rows
@@ -112,11 +112,11 @@ class MulticlassScorer:
         values = [formulas.by_position(formulas.position(metric), m) for m in self._counts()]
         return fmean(values) if values else 0.0
 
-    def _dump(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, Any]:
         return {"classes": self._classes.names, "sums": self._sums[: len(self._classes)]}
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> Self:
+    def from_saved(cls, state: dict[str, Any]) -> Self:
         scorer = cls()
         rows = scorer._rows(state["classes"])
         scorer._sums += state["sums"].reshape(len(rows), 3)

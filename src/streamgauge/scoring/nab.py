@@ -11,14 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import Floats
 from streamgauge._errors import DataError, UsageError
 from streamgauge._jit import inline, kernel
 from streamgauge.scoring.series import as_scored, ratio, runs
 
 # The weights of a detected window, a false alarm and a missed window.
 PROFILES = {"standard": (1.0, 0.11, 1.0), "low_fp": (1.0, 0.22, 1.0), "low_fn": (1.0, 0.11, 2.0)}
-
-_Floats = NDArray[np.float64]
 
 
 class NabSteps(NamedTuple):
@@ -28,10 +27,10 @@ class NabSteps(NamedTuple):
     windows earn `rewards[i]` more, and false alarms earn `penalties[i]` more, which is negative.
     """
 
-    thresholds: _Floats
-    detected: _Floats
-    rewards: _Floats
-    penalties: _Floats
+    thresholds: Floats
+    detected: Floats
+    rewards: Floats
+    penalties: Floats
     windows: int
 
 
@@ -49,7 +48,7 @@ def _sigmoid(x: float) -> float:
 @kernel
 def _steps(
     levels: NDArray[np.intp], size: int, windows: NDArray[np.int64], probation: int
-) -> _Floats:
+) -> Floats:
     """Detections, rewards and penalties, shape (3, size), from each row's rank among the scores."""
     steps = np.zeros((3, size))
     opening = windows[0, 0] if len(windows) else len(levels)
@@ -127,7 +126,7 @@ def nab_steps(
     return NabSteps(thresholds[kept], detected, rewards, penalties, scored)
 
 
-def _best(thresholds: list[_Floats], gains: list[_Floats]) -> tuple[float, float]:
+def _best(thresholds: list[Floats], gains: list[Floats]) -> tuple[float, float]:
     """The largest total gain, and the highest threshold that reaches it."""
     # A threshold at which no stream gains is no better than the one above it.
     rising = [steps[gain > 0] for steps, gain in zip(thresholds, gains, strict=True)]

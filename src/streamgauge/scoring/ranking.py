@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import Floats
 from streamgauge._jit import kernel
 from streamgauge.scoring.series import as_scored, ratio
-
-_Floats = NDArray[np.float64]
 
 
 class BestF1(NamedTuple):
@@ -23,13 +22,13 @@ class BestF1(NamedTuple):
 
 
 class PrecisionRecallCurve(NamedTuple):
-    precision: _Floats
-    recall: _Floats
-    thresholds: _Floats
+    precision: Floats
+    recall: Floats
+    thresholds: Floats
 
 
 @kernel
-def _split(truth: NDArray[np.bool_], scores: _Floats, out: _Floats) -> int:
+def _split(truth: NDArray[np.bool_], scores: Floats, out: Floats) -> int:
     """Put the normal rows' scores first in `out` and the others last; say where they meet."""
     low, high = 0, len(out) - 1
     for i in range(len(truth)):
@@ -40,7 +39,7 @@ def _split(truth: NDArray[np.bool_], scores: _Floats, out: _Floats) -> int:
 
 
 @kernel
-def _merge(normal: _Floats, anomalous: _Floats, out: _Floats) -> int:
+def _merge(normal: Floats, anomalous: Floats, out: Floats) -> int:
     """Fill the rows of `_Ladder` into `out`, shape (4, anomalies), and say how long they are."""
     rungs, below = 0, len(normal)
     for i in range(len(anomalous) - 1, -1, -1):
@@ -75,7 +74,7 @@ class _Ladder:
         # `tied` counts the normal rows with exactly that score.
         self.thresholds, self.tp, self.fp, self.tied = rungs[:, : _merge(normal, anomalous, rungs)]
 
-    def total(self, values: _Floats) -> float:
+    def total(self, values: Floats) -> float:
         """The sum over anomalies of the value at each one's rung."""
         return float((np.diff(self.tp, prepend=0.0) * values).sum())
 

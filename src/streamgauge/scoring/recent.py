@@ -7,14 +7,11 @@ than the newest event but still inside the window, pay the logarithm of a heap.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from streamgauge._arrays import Floats, Ints, grown
 from streamgauge._jit import inline, kernel
+from streamgauge._times import check_clock
 from streamgauge.scoring import formulas
-from streamgauge.scoring.keys import Ids, grown
-from streamgauge.scoring.times import check_clock
-
-Floats = NDArray[np.float64]
 
 _TIME, _SLOT, _WEIGHT = range(3)  # An event's row. Its slot is 4 * key + cell.
 _SUM, _ERROR, _EVENTS = range(3)  # A slot's row.
@@ -25,7 +22,7 @@ _NO_CURVE = np.empty(0)
 
 
 @inline
-def _tally(sums: Floats, event: Ids, sign: int) -> None:
+def _tally(sums: Floats, event: Ints, sign: int) -> None:
     # Knuth's two-sum keeps what rounding drops, so a huge weight leaves no trace once it has gone.
     row, w = sums[event[_SLOT]], sign * np.int64(event[_WEIGHT]).view(np.float64)
     total = row[_SUM] + w
@@ -37,13 +34,13 @@ def _tally(sums: Floats, event: Ids, sign: int) -> None:
 
 
 @inline
-def _put(rows: Ids, at: int, event: Ids) -> None:
+def _put(rows: Ints, at: int, event: Ints) -> None:
     for column in range(3):
         rows[at, column] = event[column]
 
 
 @inline
-def _push(heap: Ids, size: int, event: Ids) -> None:
+def _push(heap: Ints, size: int, event: Ints) -> None:
     at = size
     while at and heap[(at - 1) // 2, _TIME] > event[_TIME]:
         _put(heap, at, heap[(at - 1) // 2])
@@ -52,7 +49,7 @@ def _push(heap: Ids, size: int, event: Ids) -> None:
 
 
 @inline
-def _pop(heap: Ids, last: int) -> None:
+def _pop(heap: Ints, last: int) -> None:
     at, child = 0, 1
     while child < last:
         if child + 1 < last and heap[child + 1, _TIME] < heap[child, _TIME]:
@@ -66,7 +63,14 @@ def _pop(heap: Ids, last: int) -> None:
 
 @kernel
 def _advance(
-    queue: Ids, heap: Ids, marks: Ids, sums: Floats, span: int, new: Ids, metric: int, out: Floats
+    queue: Ints,
+    heap: Ints,
+    marks: Ints,
+    sums: Floats,
+    span: int,
+    new: Ints,
+    metric: int,
+    out: Floats,
 ) -> None:
     """Count `new` events, of shape (n, 3). If `out` has room, write key 0's metric after each."""
     head, tail, stragglers, newest, late = marks
@@ -103,8 +107,8 @@ class Recent:
     def __init__(self, span: int) -> None:
         self._span = span
         self._absolute: bool | None = None
-        self._queue: Ids = np.zeros((0, 3), np.int64)
-        self._heap: Ids = np.zeros((0, 3), np.int64)
+        self._queue: Ints = np.zeros((0, 3), np.int64)
+        self._heap: Ints = np.zeros((0, 3), np.int64)
         self._marks = np.array([0, 0, 0, _NEVER, 0])
         self._sums: Floats = np.zeros((4, 3))
 
@@ -167,7 +171,7 @@ class Recent:
         self._absolute, self._marks[_LATE] = state["absolute"], state["late"]
 
 
-def checked_slots(slots: Any, keys: int) -> Ids:
+def checked_slots(slots: Any, keys: int) -> Ints:
     """Slots from a file, which a kernel is about to use as indices."""
     if slots.ndim != 1 or slots.dtype.kind not in "iu" or ((slots < 0) | (slots >= 4 * keys)).any():
         raise ValueError("an event belongs to no key or cell")

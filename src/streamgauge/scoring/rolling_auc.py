@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import Ints, as_vector, check_lengths
 from streamgauge._errors import DataError
 from streamgauge._jit import inline, kernel
-from streamgauge.scoring.keys import Ids
-from streamgauge.scoring.labels import ONE, ZERO, as_label, as_labels, as_vector, check_lengths
+from streamgauge.scoring.labels import ONE, ZERO, as_label, as_labels
 from streamgauge.scoring.windows import as_size
 
 MAX_WINDOW = 10_000_000
@@ -41,7 +41,7 @@ def _priority(node: int) -> int:
 
 
 @inline
-def _raise(tree: Ids, node: int) -> None:
+def _raise(tree: Ints, node: int) -> None:
     """Rotate `node` above its parent."""
     parent = tree[node, _PARENT]
     above, side = tree[parent, _PARENT], int(tree[parent, _CHILD + 1] == node)
@@ -59,7 +59,7 @@ def _raise(tree: Ids, node: int) -> None:
 
 
 @inline
-def _add(tree: Ids, label: int, score: float) -> int:
+def _add(tree: Ints, label: int, score: float) -> int:
     """Count an event on the way down to the node of its score, which is made if there is none."""
     u = np.uint64
     own, other = u(_UNDER + label), u(_UNDER + 1 - label)
@@ -85,7 +85,7 @@ def _add(tree: Ids, label: int, score: float) -> int:
 
 
 @inline
-def _remove(tree: Ids, node: int, label: int) -> None:
+def _remove(tree: Ints, node: int, label: int) -> None:
     """Take an event away on the way up from its node, which is freed if it was the last there."""
     u = np.uint64
     own, other = u(_UNDER + label), u(_UNDER + 1 - label)
@@ -107,7 +107,7 @@ def _remove(tree: Ids, node: int, label: int) -> None:
 
 
 @inline
-def _count(tree: Ids, node: int, label: int, below: int, sign: int) -> None:
+def _count(tree: Ints, node: int, label: int, below: int, sign: int) -> None:
     """Change a node's counts and the wins. `below` of the other class lie left of its subtree."""
     other = _UNDER + 1 - label
     lower = 2 * (below + tree[tree[node, _CHILD], other]) + tree[node, _OWN + 1 - label]
@@ -118,7 +118,7 @@ def _count(tree: Ids, node: int, label: int, below: int, sign: int) -> None:
 
 
 @kernel
-def _step(tree: Ids, label: int, score: float) -> float:
+def _step(tree: Ints, label: int, score: float) -> float:
     window, seen = len(tree) - _FIRST, tree[_MARKS, _SEEN]
     place = seen % window
     if seen >= window:
@@ -130,7 +130,7 @@ def _step(tree: Ids, label: int, score: float) -> float:
 
 
 @kernel
-def _scan(tree: Ids, truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:
+def _scan(tree: Ints, truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:
     value = 0.0
     for i in range(len(truth)):
         value = _step(tree, 1 if truth[i] else 0, scores[i])
@@ -189,14 +189,14 @@ class RollingAUC:
     def __repr__(self) -> str:
         return f"RollingAUC(window={self.window}, value={self.value:.4f})"
 
-    def _dump(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, Any]:
         seen = int(self._tree[_MARKS, _SEEN])
         events = self._tree[np.arange(max(seen - self.window, 0), seen) % self.window, _RING]
         scores = self._tree[events >> 1, _SCORE].view(np.float64)
         return {"window": self.window, "labels": events % 2 == 1, "scores": scores}
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> Self:
+    def from_saved(cls, state: dict[str, Any]) -> Self:
         auc = cls(state["window"])
         auc.update_many(state["labels"], state["scores"])
         return auc

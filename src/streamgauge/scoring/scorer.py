@@ -142,11 +142,11 @@ class Scorer:
         cells = ", ".join(f"{name}={getattr(self, name):.15g}" for name in CELLS)
         return f"Scorer({cells}, f1={self.f1:.4f})"
 
-    def _dump(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, Any]:
         return {"cells": [self.tp, self.fp, self.fn, self.tn], "rounding": self._rounding}
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> "Scorer":
+    def from_saved(cls, state: dict[str, Any]) -> "Scorer":
         scorer = cls(window=state.get("window"), half_life=state.get("half_life"))
         scorer._resume(state)
         return scorer

@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import as_vector, check_lengths
 from streamgauge._errors import DataError
-from streamgauge.scoring.labels import as_labels, as_vector, check_lengths
+from streamgauge.scoring.labels import as_labels
 
 _SCORE_RULE = "a score must be a number"
 

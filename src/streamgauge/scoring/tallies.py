@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from streamgauge._arrays import Floats, Ints, grown
 from streamgauge._jit import kernel
 from streamgauge.scoring.formulas import Counts
-from streamgauge.scoring.keys import Ids, grown
 from streamgauge.scoring.labels import as_weights
-from streamgauge.scoring.recent import Floats, checked_slots
+from streamgauge.scoring.recent import checked_slots
 from streamgauge.scoring.windows import faded
 
 _NEWEST, _SIZE = range(2)
@@ -16,13 +16,13 @@ _BLOCK = 1 << 16
 
 
 @kernel
-def _count(cells: Floats, slots: Ids) -> None:
+def _count(cells: Floats, slots: Ints) -> None:
     for slot in slots:
         cells[slot >> 2, slot & 3] += 1.0
 
 
 @kernel
-def _fade(cells: Floats, decay: float, slots: Ids) -> None:
+def _fade(cells: Floats, decay: float, slots: Ints) -> None:
     for slot in slots:
         row = cells[slot >> 2]
         before = Counts(row[0], row[1], row[2], row[3])
@@ -30,7 +30,7 @@ def _fade(cells: Floats, decay: float, slots: Ids) -> None:
 
 
 @kernel
-def _slide(cells: Floats, rings: Ids, links: Ids, used: int, window: int, slots: Ids) -> int:
+def _slide(cells: Floats, rings: Ints, links: Ints, used: int, window: int, slots: Ints) -> int:
     """A link is 4 * the next link + a cell. A key's newest link points back to its oldest."""
     for slot in slots:
         key, cell = slot >> 2, slot & 3
@@ -51,7 +51,7 @@ def _slide(cells: Floats, rings: Ids, links: Ids, used: int, window: int, slots:
 
 
 @kernel
-def _in_order(rings: Ids, links: Ids, slots: Ids) -> None:
+def _in_order(rings: Ints, links: Ints, slots: Ints) -> None:
     done = 0
     for key in range(len(rings)):
         at = rings[key, _NEWEST]
@@ -70,7 +70,7 @@ class Totals:
     def reserve(self, keys: int) -> None:
         self.cells = grown(self.cells, keys)
 
-    def add(self, slots: Ids) -> None:
+    def add(self, slots: Ints) -> None:
         _count(self.cells, slots)
 
     def dump(self, keys: int) -> dict[str, Any]:
@@ -87,7 +87,7 @@ class Fading(Totals):
         super().__init__()
         self._decay = decay
 
-    def add(self, slots: Ids) -> None:
+    def add(self, slots: Ints) -> None:
         _fade(self.cells, self._decay, slots)
 
 
@@ -101,15 +101,15 @@ class Latest(Totals):
     def __init__(self, window: int) -> None:
         super().__init__()
         self._window = window
-        self._rings: Ids = np.zeros((0, 2), np.int64)
-        self._links: Ids = np.zeros(0, np.int64)
+        self._rings: Ints = np.zeros((0, 2), np.int64)
+        self._links: Ints = np.zeros(0, np.int64)
         self._used = 0
 
     def reserve(self, keys: int) -> None:
         super().reserve(keys)
         self._rings = grown(self._rings, keys)
 
-    def add(self, slots: Ids) -> None:
+    def add(self, slots: Ints) -> None:
         for start in range(0, len(slots), _BLOCK):
             block = slots[start : start + _BLOCK]
             self._links = grown(self._links, self._used + len(block))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import Floats
 from streamgauge._errors import UsageError
 from streamgauge._jit import inline, kernel
 from streamgauge.scoring.series import as_scored, runs
@@ -18,8 +19,6 @@ from streamgauge.scoring.series import as_scored, runs
 _THRESHOLDS = 250
 _MAX_BUFFER = 10_000
 _FULL = -1  # In place of a distance: the row's weight is 1 already.
-
-_Floats = NDArray[np.float64]
 
 
 class Volumes(NamedTuple):
@@ -34,7 +33,7 @@ def _grow(
     reach: int,
     distance: NDArray[np.int16],
     lowest: NDArray[np.uint8],
-    reached: _Floats,
+    reached: Floats,
 ) -> None:
     """Take in the two rows that lie `reach` rows outside each event."""
     for k in range(len(events)):
@@ -53,7 +52,7 @@ def _grow(
 
 
 @inline
-def _segments(events: NDArray[np.int64], lowest: NDArray[np.uint8], reach: int) -> _Floats:
+def _segments(events: NDArray[np.int64], lowest: NDArray[np.uint8], reach: int) -> Floats:
     """How many segments first alarm at each level, given the `lowest` level around each event."""
     segments = np.zeros(_THRESHOLDS)
     level = _THRESHOLDS
@@ -66,9 +65,7 @@ def _segments(events: NDArray[np.int64], lowest: NDArray[np.uint8], reach: int) 
 
 
 @inline
-def _areas(
-    alarms: _Floats, hits: _Floats, buffered: _Floats, segments: _Floats
-) -> tuple[float, float]:
+def _areas(alarms: Floats, hits: Floats, buffered: Floats, segments: Floats) -> tuple[float, float]:
     """The ROC and PR areas at one buffer, from the rows, weights and segments at each level."""
     rows, anomalies, all_segments = alarms.sum(), hits.sum(), segments.sum()
     roc = pr = last_tpr = last_fpr = raised = tp = extra = found = 0.0
@@ -90,8 +87,8 @@ def _areas(
 def _volumes(
     events: NDArray[np.int64],
     levels: NDArray[np.uint8],
-    alarms: _Floats,
-    hits: _Floats,
+    alarms: Floats,
+    hits: Floats,
     buffer: int,
 ) -> tuple[float, float]:
     """Mean areas over the buffers; `alarms` and `hits` count all and anomalous rows by level."""

@@ -8,22 +8,15 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamgauge._arrays import Floats, check_lengths
 from streamgauge._errors import UsageError
 from streamgauge._jit import inline, kernel
+from streamgauge._times import as_span, as_time, as_times
 from streamgauge.scoring import formulas
 from streamgauge.scoring.formulas import Counts
-from streamgauge.scoring.labels import (
-    ONE,
-    ZERO,
-    as_label,
-    as_pair,
-    as_weight,
-    as_weights,
-    check_lengths,
-)
-from streamgauge.scoring.recent import Floats, Recent, checked_slots
+from streamgauge.scoring.labels import ONE, ZERO, as_label, as_pair, as_weight, as_weights
+from streamgauge.scoring.recent import Recent, checked_slots
 from streamgauge.scoring.scorer import UNIT, Scorer
-from streamgauge.scoring.times import as_span, as_time, as_times
 
 MAX_WINDOW = 100_000_000
 _EMPTY = 4  # In place of a cell, in the part of a ring that no event has reached.
@@ -169,7 +162,7 @@ class CountWindow(_Forgetful):
         self._weighted.add(cells, np.arange(start, start + len(cells)), weights)
         self._show(self._weighted)
 
-    def _dump(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, Any]:
         events = self._weighted.dump() if self._weighted else {"slots": self._in_order()}
         return {"window": self.window, "slots": events["slots"], "weights": events.get("weights")}
 
@@ -228,7 +221,7 @@ class TimeWindow(_Forgetful):
             self._recent.add(cells, times, weights)
             self._show(self._recent)
 
-    def _dump(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, Any]:
         return {"window": self.window, **self._recent.dump()}
 
     def _resume(self, state: dict[str, Any]) -> None:
@@ -259,5 +252,5 @@ class HalfLife(_Forgetful):
         before = Counts(self.tp, self.fp, self.fn, self.tn)
         self.tp, self.fp, self.fn, self.tn = map(float, _fade(before, self._decay, cells, weights))
 
-    def _dump(self) -> dict[str, Any]:
-        return {"half_life": self.half_life, **super()._dump()}
+    def to_saved(self) -> dict[str, Any]:
+        return {"half_life": self.half_life, **super().to_saved()}

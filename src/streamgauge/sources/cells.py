@@ -5,24 +5,21 @@ decides, and if it cannot, the cell is refused.
 """
 
 import re
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from dateutil import parser as dates
 from numpy.typing import NDArray
 
+from streamgauge._arrays import UNLABELLED, Floats
 from streamgauge._errors import DataError
-
-UNLABELLED = -1
+from streamgauge._stamps import StampParser, from_numbers
 
 _EMPTY = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 _WORDS = {"false": 0, "normal": 0, "no": 0, "true": 1, "anomaly": 1, "anomalous": 1, "yes": 1}
 _SPACE = r" \x{a0}\x{202f}'"
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d\d")
 
 
 class BadCell(DataError):
@@ -171,62 +168,34 @@ def _meaning(spelling: str | None) -> int:
 class Times:
     """Reads the batches of one column as epoch seconds, with NaN for an empty cell.
 
-    A number is taken as it stands, and a time with no zone as UTC.
-
     >>> Times()(pa.array(["1970-01-01 00:01:00", "2 Jan 1970"])).tolist()
     [60.0, 86400.0]
     """
 
     def __init__(self, day_first: bool | None = None) -> None:
         self.plain_numbers = False
-        self.day_first = day_first
+        self.parser = StampParser(day_first=day_first)
 
-    def __call__(self, column: pa.Array) -> NDArray[np.float64]:
+    def __call__(self, column: pa.Array) -> Floats:
         dated = len(column) and _ISO_DATE.match(str(column[0]))  # Spares two pattern searches.
         if not dated and holds_numbers(filled(column)[:100]):
             self.plain_numbers = True
-            return Numbers()(column)
+            return from_numbers(Numbers()(column))
         for zone in (None, "UTC"):
             try:
                 stamps = column.cast(pa.timestamp("us", zone), safe=False)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 continue
             return _floats(stamps.cast(pa.int64())) / 1e6
-        cells = [cell and cell.upper() for cell in _tidy(column).to_pylist()]
-        self._settle_order(cells)
+        cells = _tidy(column).to_pylist()
+        self.parser.settle(filter(None, cells))
         return np.array([self._read(i, cell) if cell else np.nan for i, cell in enumerate(cells)])
 
-    def _settle_order(self, cells: list[str | None]) -> None:
-        for cell in cells:
-            if self.day_first is None and cell and (match := _DAY_AND_MONTH.match(cell)):
-                if int(match[1]) > 12 or match[2] == ".":
-                    self.day_first = True
-                elif int(match[3]) > 12:
-                    self.day_first = False
-
     def _read(self, position: int, cell: str) -> float:
-        if re.fullmatch(r"\d+(\.\d*)?", cell):  # dateutil would make a year of it.
-            return float(cell)
-        match = _DAY_AND_MONTH.match(cell)
-        if match and self.day_first is None and int(match[1]) != int(match[3]):
-            raise BadCell(position, cell, "day or month may come first: write it as YYYY-MM-DD")
-        if match and int(match[3 if self.day_first else 1]) > 12:
-            raise BadCell(position, cell, "other rows have day and month in the other order")
         try:
-            time = dates.parse(
-                cell,
-                default=datetime.min,
-                dayfirst=bool(match and self.day_first),
-                tzinfos=_offset,
-            )
-        except (ValueError, OverflowError):
-            time = datetime.min
-        if time.year == datetime.min.year:
-            raise BadCell(position, cell, "a time is needed, such as 2024-01-31 09:30:00+01:00")
-        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-
-
-def _offset(zone: str | None, seconds: int | None) -> int | None:
-    if zone and seconds is None:
-        raise ValueError(f"{zone} may stand for several zones")
-    return seconds
+            seconds, has_year = self.parser.parse(cell)
+        except ValueError as error:
+            raise BadCell(position, cell.upper(), str(error)) from None
+        if not has_year:
+            raise BadCell(position, cell.upper(), "a time needs its year")
+        return seconds

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from streamgauge._errors import DataError, UsageError
-from streamgauge.sources import demo, nab
+from streamgauge.sources.benchmarks import demo, nab
 from streamgauge.sources.files import OUTPUT_MARK, find_tables
 from streamgauge.sources.label_windows import entry_for, read_windows
 from streamgauge.sources.streams import Columns, FileStream, Stream

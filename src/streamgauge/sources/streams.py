@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamgauge._arrays import UNLABELLED
 from streamgauge._errors import DataError
 from streamgauge.sources import cells
-from streamgauge.sources.cells import UNLABELLED, BadCell
+from streamgauge.sources.cells import BadCell
 from streamgauge.sources.label_windows import Windows
-from streamgauge.sources.tables import ALARM, SCORE, TIME, TRUTH, VALUE, Convert, Table
+from streamgauge.sources.tables.table import ALARM, SCORE, TIME, TRUTH, VALUE, Convert, Table
 
 _ROWS = 1 << 16
 _UNNAMED = ("", "unnamed: 0", "__index_level_0__")  # What pandas makes of its index.

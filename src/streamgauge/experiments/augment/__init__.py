@@ -5,18 +5,18 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
-from streamgauge.experiments import log_notes
+from streamgauge.engine.jobs import Progress
 from streamgauge.experiments.augment import notes, outside, results
 from streamgauge.experiments.augment.cells import Cell, Outcome, run_cells
 from streamgauge.experiments.augment.design import Design, fingerprint
 from streamgauge.experiments.augment.kept import Kept
 from streamgauge.experiments.augment.plan import RATIOS, SEEDS, Entrant, Plan
-from streamgauge.experiments.logs import baselines
-from streamgauge.experiments.parallel import Progress
+from streamgauge.experiments.logs import notes as log_notes
+from streamgauge.experiments.logs.protocol import baselines
 from streamgauge.experiments.record import Record, record
 from streamgauge.logs import Log, Sessions
-from streamgauge.logs.encodings import Embed
 from streamgauge.logs.files import Name
+from streamgauge.logs.models.encodings import Embed
 
 __all__ = ["Plan", "evaluate_augmentation", "run_plan"]
 

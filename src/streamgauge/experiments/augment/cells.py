@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from streamgauge._arrays import Ints
+from streamgauge.engine.jobs import as_finished
+from streamgauge.engine.specs import Spec
 from streamgauge.experiments.augment.design import Design
-from streamgauge.experiments.logs import train_and_detect
-from streamgauge.experiments.parallel import as_finished
-from streamgauge.experiments.specs import Spec
+from streamgauge.experiments.logs.protocol import train_and_detect
 from streamgauge.logs import Sessions
-from streamgauge.logs.spans import Ints
 
 
 class Cell(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgauge._arrays import Ints
 from streamgauge.experiments.intervals import compare
-from streamgauge.logs.spans import Ints
 
 CEILING = 0.99  # An F1 that leaves no room to show a gain.
 

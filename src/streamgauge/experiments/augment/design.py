@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from streamgauge._arrays import Bools, Ints
 from streamgauge._errors import DataError, UsageError
-from streamgauge.detectors.base import Bools
-from streamgauge.experiments.log_splits import Split, split_log
+from streamgauge.experiments.logs.splits import Split, split_log
 from streamgauge.logs import Log, Sessions
 from streamgauge.logs.sessions import ANOMALY, UNLABELLED
-from streamgauge.logs.spans import Ints
 
 _STRETCHES = 200
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from streamgauge.experiments import log_notes
 from streamgauge.experiments.augment.change import CEILING
+from streamgauge.experiments.logs import notes as log_notes
 
 
 def about_pool(pool: Mapping[str, Any], overlap: Mapping[str, Any]) -> Iterator[str]:

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamgauge._arrays import Ints
 from streamgauge._errors import DataError, UsageError
 from streamgauge._files import replacing
 from streamgauge.experiments.augment.cells import Outcome
 from streamgauge.experiments.augment.design import Design, fingerprint
 from streamgauge.logs import Sessions
-from streamgauge.logs.spans import Ints
-from streamgauge.sources.answers import read_answers
 from streamgauge.sources.files import find_tables, uncompressed
+from streamgauge.sources.tables.answers import read_answers
 
 _CELL = re.compile(r"ratio-(\d+(?:\.\d+)?(?:e-\d+)?)(?:_seed-(\d+))?", re.IGNORECASE)
 

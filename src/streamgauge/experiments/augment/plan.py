@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamgauge._errors import UsageError
+from streamgauge.engine.specs import Spec, check_seeds
 from streamgauge.experiments.augment import outside
 from streamgauge.experiments.augment.cells import Cell
 from streamgauge.experiments.augment.design import Design
-from streamgauge.experiments.log_specs import model_spec
-from streamgauge.experiments.log_splits import check_split
-from streamgauge.experiments.logs import checked_specs, parameters
-from streamgauge.experiments.specs import Spec, check_seeds
-from streamgauge.logs.encodings import Embed
+from streamgauge.experiments.logs.protocol import checked_specs, parameters
+from streamgauge.experiments.logs.specs import model_spec
+from streamgauge.experiments.logs.splits import check_split
 from streamgauge.logs.files import Name
+from streamgauge.logs.models.encodings import Embed
 
 MODELS = ("tree", "knn", "slfn")
 RATIOS = (0, 0.001, 0.01, 0.1, 1)

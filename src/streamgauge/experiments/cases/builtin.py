@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgauge.detectors.base import Floats, Ints
+from streamgauge._arrays import Floats, Ints
 from streamgauge.experiments.cases import features, linear
 from streamgauge.experiments.cases.forest import vote
-from streamgauge.sources.cases import Case, is_anomalous
+from streamgauge.sources.benchmarks.cases import Case, is_anomalous
 
 INPUTS = {"metrics": "metrics", "logs": "logs", "joint": "both"}
 

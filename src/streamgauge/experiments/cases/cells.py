@@ -7,10 +7,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from streamgauge._arrays import Ints
 from streamgauge._files import digest, replacing
-from streamgauge.detectors.base import Ints
+from streamgauge.engine.jobs import Progress, as_finished
 from streamgauge.experiments.cases.builtin import Answer
-from streamgauge.experiments.parallel import Progress, as_finished
 
 Answers = list[list[Answer]]  # By method, then by case.
 

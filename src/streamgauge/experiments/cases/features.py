@@ -8,12 +8,12 @@ from zlib import crc32
 import numpy as np
 from scipy import sparse
 
-from streamgauge.detectors.base import Floats, Ints
-from streamgauge.logs.shapes import MASK, shapes
-from streamgauge.logs.similarity import ANY
-from streamgauge.logs.spans import Spans, decode
-from streamgauge.logs.templates import Templates
-from streamgauge.sources.case_files import Line, Metrics
+from streamgauge._arrays import Floats, Ints
+from streamgauge.logs.parsing.shapes import MASK, shapes
+from streamgauge.logs.parsing.similarity import ANY
+from streamgauge.logs.parsing.spans import Spans, decode
+from streamgauge.logs.parsing.templates import Templates
+from streamgauge.sources.benchmarks.case_files import Line, Metrics
 
 _MINED = 2000  # Shapes. Free text has tens of thousands, and each is tried on every template.
 _WORD = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])|[^\W\d_a-zA-Z]+")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from streamgauge._arrays import Floats, Ints
 from streamgauge._jit import inline, kernel
-from streamgauge.detectors.base import Floats, Ints
 
 _TREES = 200
 _BATCH = 20  # Trees a call, as Ctrl-C waits for the kernel.

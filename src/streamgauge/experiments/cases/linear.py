@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
 
-from streamgauge.detectors.base import Floats, Ints
+from streamgauge._arrays import Floats, Ints
 
 _RIDGE = 1.0
 _WEIGHTS = (0, *np.geomspace(1, 128, 15))

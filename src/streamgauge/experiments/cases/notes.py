@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from streamgauge.experiments.cases.scores import OTHER
-from streamgauge.sources.case_files import STANDARD
+from streamgauge.sources.benchmarks.case_files import STANDARD
 
 _LISTED = 5
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from streamgauge._files import replacing
 from streamgauge.experiments.cases.builtin import Answer
-from streamgauge.sources.answers import ANSWER, read_answers
-from streamgauge.sources.cases import INPUTS, Case, Cases
-from streamgauge.sources.tables import Table
+from streamgauge.sources.benchmarks.cases import INPUTS, Case, Cases
+from streamgauge.sources.tables.answers import ANSWER, read_answers
+from streamgauge.sources.tables.table import Table
 
 _KEY = ("case", "case_id", "id")
 

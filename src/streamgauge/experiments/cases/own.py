@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from streamgauge._errors import DataError, UsageError
 from streamgauge.experiments.cases.builtin import Answer
 from streamgauge.scoring.labels import as_label
-from streamgauge.sources.cases import INPUTS, Case, is_anomalous
+from streamgauge.sources.benchmarks.cases import INPUTS, Case, is_anomalous
 
 
 class Own(NamedTuple):

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamgauge import __version__
+from streamgauge._arrays import Ints
 from streamgauge._errors import DataError, UsageError
 from streamgauge._files import digest
-from streamgauge.detectors.base import Ints
+from streamgauge.engine.jobs import Progress
 from streamgauge.experiments.cases import builtin, notes, outside, scores
 from streamgauge.experiments.cases.builtin import Answer
 from streamgauge.experiments.cases.cells import Cell, run
 from streamgauge.experiments.cases.outside import AnswersFile
 from streamgauge.experiments.cases.own import Own, answer_cases, own
-from streamgauge.experiments.parallel import Progress
 from streamgauge.experiments.record import Record, record
-from streamgauge.sources.cases import Case, Cases, read_cases
+from streamgauge.sources.benchmarks.cases import Case, Cases, read_cases
 
 _CHUNK = 10  # Cases in a job, for a method that is not trained. It may take seconds for each.
 

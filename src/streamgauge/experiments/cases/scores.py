@@ -10,7 +10,7 @@ from streamgauge.experiments.cases.builtin import Answer
 from streamgauge.experiments.record import result
 from streamgauge.scoring.multiclass import MulticlassScorer
 from streamgauge.scoring.scorer import Scorer
-from streamgauge.sources.cases import Cases, in_order, is_anomalous
+from streamgauge.sources.benchmarks.cases import Cases, in_order, is_anomalous
 
 OTHER = "other"  # Stands for no scenario, or one that no case has.
 

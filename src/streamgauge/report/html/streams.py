@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from streamgauge.engine.sinks.trace import RECALLS
 from streamgauge.experiments.record import Record
-from streamgauge.experiments.trace import RECALLS
 from streamgauge.report.html.charts import View, colour
 
 _Trace = Mapping[str, Any]

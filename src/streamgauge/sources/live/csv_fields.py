@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamgauge.sources.delimited import find_header
 from streamgauge.sources.live.follow import MAX_LINE
 from streamgauge.sources.live.json_fields import TOO_LONG, Fields, encoded, named
+from streamgauge.sources.tables.delimited import find_header
 
 BLANK = ',;\t| "\r\ufeff'
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from streamgauge._arrays import Bytes, Ints
 from streamgauge.sources.live import json_scan
 from streamgauge.sources.live.follow import MAX_LINE, Block
-from streamgauge.sources.live.json_scan import Bytes, Ints
 
 Fields = Mapping[str, Sequence[str]]  # What a field is for -> the names that it may have.
 

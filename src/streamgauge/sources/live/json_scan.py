@@ -12,10 +12,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgauge._arrays import Bytes, Ints
 from streamgauge._jit import kernel
-
-Bytes = NDArray[np.uint8]
-Ints = NDArray[np.int64]
 
 # A move is 256 * the next state + what to do on the way, so that move + byte is a table index.
 _NOTHING, _OPEN, _NAME, _NAMED, _VALUE, _COMMA, _CLOSE, _ODD, _LINE, _LINE_SURE = range(10)

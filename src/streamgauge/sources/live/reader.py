@@ -9,14 +9,16 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamgauge._arrays import UNLABELLED, Bools
 from streamgauge._errors import DataError
-from streamgauge.sources import cells, tables
-from streamgauge.sources.cells import UNLABELLED, Numbers
+from streamgauge.sources import cells
+from streamgauge.sources.cells import Numbers, Times
 from streamgauge.sources.lines import unpacker
 from streamgauge.sources.live import csv_fields, json_fields
 from streamgauge.sources.live.follow import Block
 from streamgauge.sources.live.json_fields import Fields
-from streamgauge.sources.live.spellings import Times, each_cell
+from streamgauge.sources.live.spellings import each_cell
+from streamgauge.sources.tables import table as tables
 
 MAX_NAME = 256  # Bytes in a key or an id, which stay in memory.
 NO_ALARM = -1  # In place of an alarm, for an event that has only a score.
@@ -24,7 +26,6 @@ NO_ALARM = -1  # In place of an alarm, for an event that has only a score.
 _START_WITHIN = 100  # lines
 
 Faults = dict[int, str]  # Line number -> what is wrong there.
-Bools = NDArray[np.bool_]
 
 
 class Events(NamedTuple):
@@ -223,7 +224,7 @@ class Reader:
             "header": self._header and self._header.line,
             "above": self._above,
             "marks": {role: numbers.mark for role, numbers in self._numbers.items()},
-            "day_first": self._times.day_first,
+            "day_first": self._times.parser.day_first,
         }
 
     def restore(self, state: dict[str, Any]) -> None:

@@ -1,0 +1,138 @@
+"""A time as people write it -> seconds since 1970. Tables, live streams and logs all ask here."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+from dateutil import parser as dates
+
+from streamgauge._arrays import Floats
+
+NO_YEAR = 2000  # A stamp with no year is read in this one, so that 29 February exists.
+
+_NUMBER = re.compile(r"-?\d+(\.\d*)?")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d)[-/.](\d\d)")
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d\d")
+# dateutil reads "GMT+2" as POSIX does, two hours west. JavaScript and people mean east.
+_ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[+-]\d)| \([A-Z ]+\)$")
+# Syslog's and Apache's, which dateutil misreads, or reads ten times more slowly.
+_NAMED_MONTHS = ("%b %d %H:%M:%S", "%b %d %H:%M:%S.%f", "%d/%b/%Y:%H:%M:%S %z", "%d/%b/%Y:%H:%M:%S")
+_RULE = "a time is needed, such as 2024-01-31 09:30:00+01:00"
+
+
+class Stamp(NamedTuple):
+    seconds: float
+    has_year: bool = True
+
+
+@dataclass
+class StampParser:
+    """Reads stamps in `format`, or else in any spelling that can mean only one thing.
+
+    A time with no zone is UTC. `parse` raises a `ValueError` that says what is wrong.
+
+    >>> parser = StampParser()
+    >>> parser.parse("Thu Jan 01 1970 02:01:00 GMT+0200").seconds
+    60.0
+    >>> parser.settle(["02/01/1970", "13/01/1970"])
+    >>> parser.parse("02/01/1970").seconds
+    86400.0
+    """
+
+    format: str | None = None  # As for strptime.
+    day_first: bool | None = None  # Once a stamp has shown it.
+
+    def settle(self, texts: Iterable[str]) -> None:
+        """Learn whether the day or the month comes first, if one of `texts` shows it."""
+        for text in texts:
+            if self.day_first is not None:
+                return
+            if match := _DAY_AND_MONTH.match(text):
+                if int(match[1]) > 12 or match[2] == ".":
+                    self.day_first = True
+                elif int(match[3]) > 12:
+                    self.day_first = False
+
+    def parse(self, text: str) -> Stamp:
+        if self.format:
+            return _in_format(text, self.format)
+        text = _ZONE_BEFORE_OFFSET.sub("", text.strip("[] ").upper())
+        if _NUMBER.fullmatch(text):
+            if np.isnan(seconds := from_numbers(np.array([float(text)]))[0]):
+                raise ValueError(_RULE)
+            return Stamp(float(seconds))
+        if _YEAR_FIRST.match(text):
+            with suppress(ValueError):
+                return Stamp(_utc(datetime.fromisoformat(_YEAR_FIRST.sub(r"\1-\2-\3", text, 1))))
+        elif text[:1].isalpha() or text[3:4].isalpha():
+            for format in _NAMED_MONTHS:
+                with suppress(ValueError):
+                    return _in_format(text, format)
+        return self._in_any_spelling(text)
+
+    def _in_any_spelling(self, text: str) -> Stamp:
+        match = _DAY_AND_MONTH.match(text)
+        if match and self.day_first is None and int(match[1]) != int(match[3]):
+            raise ValueError("day or month may come first: write it as YYYY-MM-DD")
+        if match and int(match[3 if self.day_first else 1]) > 12:
+            raise ValueError("other rows have day and month in the other order")
+        day_first = bool(match and self.day_first)
+        try:
+            time = dates.parse(text, default=datetime.min, dayfirst=day_first, tzinfos=_offset)
+            if time.year != datetime.min.year:
+                return Stamp(_utc(time))
+        except (ValueError, OverflowError):
+            pass
+        raise ValueError(_RULE)
+
+
+def from_numbers(numbers: Floats) -> Floats:
+    """Seconds, or a date after 1973 in milli-, micro- or nanoseconds, or one with no separators.
+
+    What is too large for any of these is NaN.
+
+    >>> from_numbers(np.array([1704067200000, 20240101000001, 202401010001.0])) - 1704067200
+    array([ 0.,  1., 60.])
+    """
+    size = np.abs(numbers)
+    if not (size >= 1e11).any():
+        return numbers
+    units = [size < 1e11, size < 1e14, size < 1e17, size < 1e20]
+    seconds = numbers / np.select(units, [1.0, 1e3, 1e6, 1e9], np.nan)
+    # As epochs these would be in 1976, or after 2500.
+    for middle, scale in ((2e11, 100), (2e13, 1)):
+        if (compact := np.abs(numbers - middle) < middle / 20).any():
+            seconds[compact] = from_digits(numbers[compact] * scale)
+    return np.asarray(seconds)
+
+
+def from_digits(numbers: Floats) -> Floats:
+    """Times written as YYYYMMDDhhmmss; NaN for one that is no date."""
+    digits = numbers.astype(np.int64)
+    month, day, hour, minute, second = (digits // 100**i % 100 for i in range(4, -1, -1))
+    months = ((digits // 100**5 - 1970) * 12 + month - 1).astype("M8[M]")
+    days = months.astype("M8[D]") + (day - 1)
+    valid = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
+    valid &= (hour < 24) & (minute < 60) & (second <= 60)
+    seconds = days.astype(np.int64) * 86400 + hour * 3600 + minute * 60 + second
+    return np.where(valid, seconds, np.nan)
+
+
+def _in_format(text: str, format: str) -> Stamp:
+    if "%y" in format.lower():
+        return Stamp(_utc(datetime.strptime(text, format)))
+    return Stamp(_utc(datetime.strptime(f"{NO_YEAR} {text}", f"%Y {format}")), has_year=False)
+
+
+def _utc(time: datetime) -> float:
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def _offset(zone: str | None, seconds: int | None) -> int | None:
+    if zone and seconds is None:
+        raise ValueError(f"{zone} may stand for several zones")
+    return seconds

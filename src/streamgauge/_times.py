@@ -1,0 +1,91 @@
+"""What counts as an event's time, for one event and for a batch.
+
+A time becomes whole microseconds since 1970, so that the edge of a window is exact. With it goes
+whether it is absolute (epoch seconds, an aware datetime) or on some unknown clock (a naive one).
+"""
+
+import re
+from datetime import UTC, datetime, timedelta
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgauge._arrays import as_vector
+from streamgauge._errors import DataError, UsageError
+
+MICROSECOND = timedelta(microseconds=1)
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604_800}
+_EPOCH = {True: datetime(1970, 1, 1, tzinfo=UTC), False: datetime(1970, 1, 1)}
+# The year 10,000. Milliseconds given as seconds lie beyond it, and would shrink the window.
+_MAX_SECONDS = 253_402_300_800
+_NO_TIMES = (bool, np.timedelta64)  # Both pass for whole numbers.
+_RULE = "a time must be a datetime, or seconds since 1970 up to the year 9999"
+
+
+def as_span(span: Any, name: str) -> int:
+    """A length of time, in microseconds."""
+    if not (isinstance(span, timedelta) and MICROSECOND <= span <= timedelta(days=365_000)):
+        raise UsageError(f"{name} must be a timedelta above 0 and up to 1,000 years, not {span!r}")
+    return span // MICROSECOND
+
+
+def milliseconds(duration: str | float | timedelta, name: str) -> int:
+    """A length of time given as a timedelta, as seconds, or as text such as "90s" or "5m"."""
+    if isinstance(duration, timedelta):
+        duration = duration.total_seconds()
+    parts = re.fullmatch(r"(\d*\.?\d+) ?([a-z]*)", str(duration).strip().lower())
+    if parts and (unit := _UNITS.get(parts[2] or "s")) and 0.001 <= float(parts[1]) * unit <= 1e10:
+        return round(float(parts[1]) * unit * 1000)
+    raise UsageError(f"{name} must be a length of time such as 30s, 5m, 2h or 1d, not {duration!r}")
+
+
+def as_time(t: Any, name: str = "t") -> tuple[int, bool]:
+    """`t` in microseconds, and whether it is absolute."""
+    if isinstance(t, np.datetime64):
+        t = t.astype("M8[us]").item()
+    if isinstance(t, datetime) and t == t:  # pandas' NaT is a datetime.
+        absolute = t.utcoffset() is not None
+        return (t - _EPOCH[absolute]) // MICROSECOND, absolute
+    is_number = isinstance(t, (float, int, Real)) and type(t) not in _NO_TIMES
+    if is_number and abs(float(t)) < _MAX_SECONDS:
+        return round(float(t) * 1e6), True
+    raise DataError(f"{name} is {t!r}; {_RULE}")
+
+
+def as_times(t: Any) -> tuple[NDArray[np.int64], bool]:
+    """A batch of times in microseconds, and whether they are absolute."""
+    if t is None:
+        raise DataError(f"t is None; {_RULE}")
+    # Arrow, pandas and Polars columns hand NumPy their instants in UTC, and drop the zone.
+    kind = getattr(t, "type", None) or getattr(t, "dtype", None)
+    kind = getattr(kind, "pyarrow_dtype", kind)
+    zoned = bool(getattr(kind, "tz", None) or getattr(kind, "time_zone", None))
+    array = as_vector(np.asarray(t, "M8[us]") if zoned else t, "t")
+    if array.dtype.kind == "M":
+        micros = array.astype("M8[us]").view(np.int64)
+        if (np.abs(micros / 1e6) < _MAX_SECONDS).all():
+            return micros, zoned
+    elif array.dtype.kind in "iuf":
+        seconds = array.astype(np.float64)
+        if (np.abs(seconds) < _MAX_SECONDS).all():
+            return np.rint(seconds * 1e6).astype(np.int64), True
+    times = [as_time(value, f"t[{i}]") for i, value in enumerate(array)]
+    absolute = times[0][1] if times else True
+    for i, (_, other) in enumerate(times):
+        check_clock(absolute, other, f"t[{i}]")
+    return np.array([time for time, _ in times], np.int64), absolute
+
+
+def as_datetime(time: int, absolute: bool) -> datetime:
+    """The way back from `as_time`."""
+    return _EPOCH[absolute] + time * MICROSECOND
+
+
+def check_clock(before: bool | None, absolute: bool, name: str = "t") -> None:
+    """Refuse to compare a naive time with an absolute one: they could be hours apart."""
+    if before is not None and before != absolute:
+        kinds = "naive (no time zone)", "absolute (aware, or epoch seconds)"
+        raise DataError(f"{name} is {kinds[absolute]}, but earlier times were {kinds[before]}")

@@ -1,0 +1,1 @@
+"""source -> batch -> labeller -> lanes -> sinks: the one path of every event."""

@@ -1,0 +1,1 @@
+"""What takes each batch with its scores and alarms, beside the scorers."""

@@ -1,0 +1,175 @@
+"""The protocol of `logs`: session models and baselines over one log, to one record."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import is_dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from streamgauge._errors import DataError, UsageError
+from streamgauge.detectors import Always, Random
+from streamgauge.detectors.base import Detection
+from streamgauge.engine.specs import Spec
+from streamgauge.experiments.logs import notes as log_notes
+from streamgauge.experiments.logs.specs import model_spec
+from streamgauge.experiments.logs.splits import Split, split_log
+from streamgauge.experiments.record import Record, record, result
+from streamgauge.logs import Log, Model, Novel, Sessions
+from streamgauge.logs.models.encodings import Embed
+from streamgauge.logs.sessions import ANOMALY, UNLABELLED
+from streamgauge.scoring.scorer import Scorer
+
+MAX_ALARMS = 1_000
+_REASONS = 5  # For one alarm.
+
+
+def evaluate_log(
+    log: Log | Sessions,
+    *models: Any,
+    split: str = "time",
+    train_fraction: float | None = None,
+    seed: int = 0,
+    encoding: str | Embed | None = None,
+    max_alarms: int = MAX_ALARMS,
+    progress: Callable[[int, int, int], None] | None = None,
+) -> Record:
+    """Train each model, score it and the baselines, and explain its `max_alarms` highest alarms.
+
+    A model is a name such as "next-log:top=5", one of ours, River's or scikit-learn's; the default
+    is "novel". With no labels there are alarms but no results.
+
+    >>> sessions = Sessions.of(["ab", "ab", "ab", "ax"], labels=[0, 0, 0, 1])
+    >>> found = evaluate_log(sessions)
+    >>> found["results"][0]["pooled"]["f1"], found["alarms"][0]["sessions"][0]["reasons"][0]
+    (1.0, {'event': 2, 'template': 'x', 'why': 'in no normal session'})
+    """
+    log = log if isinstance(log, Log) else Log(log)
+    specs = checked_specs(models, split, seed, encoding)
+    parts = split_log(log, split, train_fraction, seed)
+    labelled, results, alarms = parts.protocol["labelled"], [], []
+    for done, spec in enumerate(specs):
+        if progress:
+            progress(done, len(specs), 0)
+        model, start = spec.build(), time.perf_counter()
+        found = train_and_detect(model, parts)
+        about = {
+            "parameters": parameters(spec, model),
+            "learns_from": "all labels" if model.supervised else "normal sessions",
+            "seconds": time.perf_counter() - start,
+        }
+        results.append(scored(spec.name, parts.test, found, **about))
+        alarms.append(_alarms(spec, model, parts, found, max_alarms))
+    results += baselines(parts.test, seed)
+    notes = [
+        *log_notes.about_data(log.data),
+        *log_notes.about_split(parts.protocol, log.data),
+        *(_about_learning(results) if labelled else ()),
+    ]
+    results = results if labelled else []
+    return record(
+        "logs", results, data=log.data, protocol=parts.protocol, notes=notes, alarms=alarms
+    )
+
+
+def checked_specs(
+    models: Sequence[Any], split: str, seed: int, encoding: str | Embed | None
+) -> list[Spec]:
+    """The models as specs. It needs no data, so it can refuse a mistake before a long read."""
+    specs = [
+        m if isinstance(m, Spec) else model_spec(m, seed, encoding) for m in models or ["novel"]
+    ]
+    if encoding not in (None, "counts", "ids") and not any("encoding" in s.accepts for s in specs):
+        raise UsageError("none of these models takes an encoding; classical and deep ones do")
+    for spec in specs:
+        if split == "prequential" and not hasattr(spec.build(), "run"):
+            raise UsageError(f"{spec.name} cannot learn a session at a time: use --split time")
+    return specs
+
+
+def train_and_detect(model: Any, parts: Split) -> Detection:
+    """A model is shown no anomaly unless it is supervised, and no test label before its answer."""
+    train, test, protocol = parts
+    if model.supervised and not protocol["labelled"]:
+        raise DataError("a classifier needs labels; give --labels, or use novel or next-log")
+    if not model.supervised:
+        train = train[train.labels != ANOMALY]
+    if protocol["name"] == "prequential":
+        model.fit(train)
+        return Detection(*model.run(test))
+    if not len(train):
+        raise DataError(
+            "no training session is normal, so there is nothing to learn from; in a label field, "
+            'any word but "-", 0, false, no and normal marks an anomaly'
+        )
+    model.fit(train)
+    return Detection(*model.detect(replace(test, labels=np.full_like(test.labels, UNLABELLED))))
+
+
+def scored(name: str, test: Sessions, found: Detection, **about: Any) -> dict[str, Any]:
+    """One model's entry in the record."""
+    scorer = Scorer()
+    scorer.update_many(test.labels == ANOMALY, found.alarms)
+    return result(name, {"test": scorer.to_dict()}, **about)
+
+
+def baselines(test: Sessions, seed: int) -> list[dict[str, Any]]:
+    detectors = {"always": Always(), "random": Random(seed=seed)}
+    return [
+        scored(name, test, d.run(np.zeros(len(test))), baseline=True)
+        for name, d in detectors.items()
+    ]
+
+
+def parameters(spec: Spec, model: Model) -> dict[str, Any]:
+    """A model's settings, as plain data."""
+    own = vars(model) if is_dataclass(model) else spec.parameters
+    plain = (bool, int, float, str, type(None))
+    public = {name: value for name, value in own.items() if not name.startswith("_")}
+    return {
+        name: v if isinstance(v, plain) else getattr(v, "__name__", str(v))
+        for name, v in public.items()
+    }
+
+
+def _about_learning(results: Sequence[dict[str, Any]]) -> Iterator[str]:
+    for source, words in (
+        ("normal sessions", "Trained only on sessions labelled normal"),
+        ("all labels", "Trained on normal and anomalous sessions, with their labels"),
+    ):
+        if names := [r["name"] for r in results if r.get("learns_from") == source]:
+            yield f"{words}: {', '.join(names)}."
+
+
+def _alarms(spec: Spec, model: Any, parts: Split, found: Detection, most: int) -> dict[str, Any]:
+    """The highest alarms. A model with no reasons of its own borrows those of `Novel`."""
+    train, test, protocol = parts
+    scores = np.nan_to_num(np.asarray(found.scores, float))
+    raised = np.flatnonzero(found.alarms)
+    listed = raised[np.argsort(-scores[raised], kind="stable")[: max(most, 0)]].tolist()
+    prequential, own = protocol["name"] == "prequential", hasattr(model, "explain")
+    if listed and (prequential or not own):
+        model = spec.build() if own else Novel()
+        model.fit(train)
+    entries, explained, learnt = {}, {}, 0
+    for i in sorted(listed):
+        if prequential:  # Explain by what was known at the time.
+            model.run(test[learnt:i])
+            learnt = i
+        events = test.sequence(i)
+        alike = (np.sort(events) if isinstance(model, Novel) else events).tobytes()
+        if prequential or alike not in explained:
+            explained[alike] = model.explain(test, i)[:_REASONS]
+        texts, label = test.vocabulary.texts, int(test.labels[i])
+        entries[i] = {
+            "session": test.name(i),
+            "lines": test.lines[i].tolist(),
+            "events": len(events),
+            "score": float(scores[i]),
+            "label": None if label == UNLABELLED else label,
+            "reasons": [
+                {"event": event, "template": None if event is None else texts[event], "why": why}
+                for event, why in explained[alike]
+            ],
+        }
+    return {"name": spec.name, "count": len(raised), "sessions": [entries[i] for i in listed]}

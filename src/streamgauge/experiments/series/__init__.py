@@ -1,0 +1,1 @@
+"""The protocol of `run` and `score`."""

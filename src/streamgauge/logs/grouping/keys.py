@@ -1,0 +1,83 @@
+"""Finding session keys, such as block ids, in lines."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from streamgauge._arrays import Bytes, Ints
+from streamgauge._errors import UsageError
+from streamgauge._jit import kernel
+from streamgauge.logs.parsing.spans import Ids, Spans, as_bytes, at, places
+
+_NUMBERED = re.compile(r"([\w=:#-]+?)(-\?)?\\d\+", re.ASCII)  # Fixed text, then a whole number.
+_MINUS, _ZERO, _NINE = b"-09"
+
+
+class Mentions(NamedTuple):
+    """Mention i is of `keys[codes[i]]`, in line `rows[i]`."""
+
+    rows: Ints
+    codes: Ids
+    keys: list[bytes]
+
+    @classmethod
+    def of_field(cls, cells: Spans) -> "Mentions":
+        """One key a line, where the cell is not empty."""
+        rows = np.flatnonzero(cells.ends > cells.starts)
+        return cls(rows, *cells.take(rows).distinct())
+
+
+class KeyFinder:
+    """Finds every match of a regular expression, or of its first group if it has one."""
+
+    def __init__(self, expression: str) -> None:
+        try:
+            self._expression = re.compile(expression.encode())
+        except re.error as error:
+            raise UsageError(f"the key {expression!r} is no regular expression: {error}") from None
+        self._numbered = _NUMBERED.fullmatch(expression)
+
+    def find(self, lines: Spans) -> Mentions:
+        if self._numbered:
+            prefix, sign = self._numbered.groups()
+            found = _find_numbered(as_bytes(prefix.encode()), bool(sign), *lines)
+        else:
+            found = np.array(self._search(lines), np.int64).reshape(-1, 3)
+        rows, starts, ends = np.ascontiguousarray(found.T)
+        return Mentions(rows, *Spans(lines.data, starts, ends).distinct())
+
+    def _search(self, lines: Spans) -> list[tuple[int, int, int]]:
+        text, group = lines.data.tobytes(), min(self._expression.groups, 1)
+        return [
+            (row, start + match.start(group), start + match.end(group))
+            for row, (start, end) in enumerate(
+                zip(lines.starts.tolist(), lines.ends.tolist(), strict=True)
+            )
+            for match in self._expression.finditer(text[start:end].rstrip(b"\r"))
+            if match[group]
+        ]
+
+
+@kernel
+def _find_numbered(prefix: Bytes, signed: bool, data: Bytes, starts: Ints, ends: Ints) -> Ints:
+    """Row, start and end of each match, shape (n, 3). The lines are in order."""
+    candidates = places(data, prefix[-1]) + 1
+    found, count = np.empty((len(candidates), 3), np.int64), 0
+    row = done = 0
+    for i in candidates:
+        while row < len(ends) and ends[row] <= i:
+            row += 1
+        if row == len(ends) or i - len(prefix) < max(starts[row], done):
+            continue
+        k = 0
+        while k < len(prefix) and at(data, i - len(prefix) + k) == at(prefix, k):
+            k += 1
+        j = digits = i + (signed & (at(data, i) == _MINUS))  # No branch: a sign is a coin toss.
+        end = ends[row] if k == len(prefix) else j
+        while j < end and _ZERO <= at(data, j) <= _NINE:
+            j += 1
+        if j > digits:
+            found[count, 0], found[count, 1], found[count, 2] = row, i - len(prefix), j
+            count, done = count + 1, j
+    return found[:count]

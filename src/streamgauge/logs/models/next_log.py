@@ -1,0 +1,162 @@
+"""Next-event prediction by counting n-grams: DeepLog's rule (Du et al., 2017) with no network."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamgauge._arrays import Bools, Floats, Ints
+from streamgauge._errors import UsageError
+from streamgauge._jit import kernel
+from streamgauge.detectors.base import Detection
+from streamgauge.logs import table
+from streamgauge.logs.models.online import BLOCK, OnlineModel, Reason
+from streamgauge.logs.parsing.spans import Ids
+from streamgauge.logs.sessions import Sessions
+from streamgauge.logs.table import EMPTY, Keys, mix, slot, widened
+
+MAX_ENTRIES = 4_000_000  # Contexts and n-grams. Past this, only the known ones are counted.
+MAX_WINDOW = 100
+
+_EDGE = -1  # The event before a session's first, and after its last.
+
+
+class _State(NamedTuple):
+    """An entry is a context, or an event after one. `links` chains a context to its events."""
+
+    used: Ints  # (1,)
+    slots: Ids
+    keys: Keys
+    counts: Ints
+    links: Ids
+
+
+@dataclass(eq=False)
+class NextLog(OnlineModel):
+    """Alarms when an event is not among the `top` most common after the `window` before it.
+
+    The end of a session is predicted like an event. The score is the share of predictions missed.
+
+    >>> sessions = Sessions.of([["open", "read", "close"]] * 2 + [["open", "close", "read"]])
+    >>> model = NextLog()
+    >>> model.fit(sessions[:1])
+    >>> model.detect(sessions[1:]).alarms
+    array([False,  True])
+    """
+
+    window: int = 2
+    top: int = 9
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, most in (("window", MAX_WINDOW), ("top", MAX_ENTRIES)):
+            if not (isinstance(value := getattr(self, name), int) and 1 <= value <= most):
+                raise UsageError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
+        kinds = (np.int64, np.int32, np.uint64, np.int64, np.int32)
+        self._state = _State._make(np.zeros(1, kind) for kind in kinds)
+        self._make_room(0)
+
+    def explain(self, sessions: Sessions, i: int) -> list[Reason]:
+        one = sessions[i]
+        found = Detection(np.empty(1), np.empty(1, np.bool_))
+        missed = self._misses(one, np.zeros(1, np.bool_), found)
+        reasons: dict[int, Reason] = {}
+        for place in np.flatnonzero(missed[:-1]).tolist():
+            event = int(one.events[place])
+            reasons.setdefault(event, Reason(event, f"not expected as event {place + 1:,}"))
+        return [
+            *reasons.values(),
+            *[Reason(None, "ends where more was expected")] * int(missed[-1]),
+        ]
+
+    def _scan(self, sessions: Sessions, learn: Bools, found: Detection) -> None:
+        self._misses(sessions, learn, found)
+
+    def _misses(self, sessions: Sessions, learn: Bools, found: Detection) -> Bools:
+        """Scan, and return which predictions were missed in the last session."""
+        missed = np.empty(sessions.lengths.max(initial=0) + 1, np.bool_)
+        arrays = sessions.events, sessions.offsets, learn
+        done = 0
+        while done < len(sessions):
+            stop = min(done + BLOCK, len(sessions))
+            done = _scan(self._state, self.window, self.top, *arrays, done, stop, *found, missed)
+            if done < stop:
+                self._make_room(2 * len(sessions.sequence(done)) + 2)
+        return missed
+
+    def _make_room(self, entries: int) -> None:
+        used, columns = self._state.used, self._state[2:]
+        keys, counts, links = (widened(a, min(used[0] + entries, MAX_ENTRIES)) for a in columns)
+        self._state = _State(used, table.index(keys, used[0]), keys, counts, links)
+
+    def to_saved(self) -> dict[str, Any]:
+        used = self._state.used[0]
+        learnt = {name: getattr(self._state, name)[:used] for name in ("keys", "counts", "links")}
+        return {"window": self.window, "top": self.top, "events": self._events, **learnt}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        self = cls(saved["window"], saved["top"])
+        used = len(saved["keys"])
+        state = table.like(
+            self._state, saved | {"used": np.array([used]), "slots": self._state.slots}
+        )
+        linked = state.links[state.links != EMPTY]
+        if not (
+            len(state.counts) == len(state.links) == used
+            and ((linked >= 0) & (linked < used)).all()
+        ):
+            raise ValueError("the n-grams do not line up")
+        self._events, self._state = saved["events"], state
+        self._make_room(1)
+        return self
+
+
+@kernel
+def _scan(
+    state: _State,
+    window: int,
+    top: int,
+    events: Ids,
+    offsets: Ints,
+    learn: Bools,
+    start: int,
+    stop: int,
+    scores: Floats,
+    alarms: Bools,
+    missed: Bools,
+) -> int:
+    """Sessions `start` up to `stop`, or up to the one returned, for which room must be made."""
+    used, slots, keys, counts, links = state
+    for i in range(start, stop):
+        first, length = offsets[i], offsets[i + 1] - offsets[i]
+        if learn[i] and len(keys) < min(used[0] + 2 * length + 2, MAX_ENTRIES):
+            return i
+        for learning in range(1 + learn[i]):  # The whole session is scored before it is learnt.
+            for j in range(length + 1):
+                key = np.uint64(0)
+                for k in range(j - window, j):
+                    key = mix(key, events[first + k] if k >= 0 else _EDGE)
+                longer = mix(key, events[first + j] if j < length else _EDGE)
+                context, gram = slots[slot(slots, keys, key)], slots[slot(slots, keys, longer)]
+                if not learning:
+                    ahead, rival = 0, EMPTY if gram == EMPTY or context == EMPTY else links[context]
+                    for _ in range(used[0]):  # Bounded, should a saved chain be a loop.
+                        if rival == EMPTY or ahead == top:
+                            break
+                        ahead, rival = ahead + (counts[rival] > counts[gram]), links[rival]
+                    missed[j] = gram == EMPTY or ahead == top
+                elif gram != EMPTY:
+                    counts[gram] += 1
+                elif used[0] + 2 <= MAX_ENTRIES:
+                    if context == EMPTY:
+                        context = slots[slot(slots, keys, key)] = used[0]
+                        keys[context], links[context] = key, EMPTY
+                        used[0] += 1
+                    gram = slots[slot(slots, keys, longer)] = used[0]
+                    keys[gram], counts[gram], links[gram] = longer, 1, links[context]
+                    links[context] = gram
+                    used[0] += 1
+        scores[i] = missed[: length + 1].sum() / (length + 1)
+        alarms[i] = scores[i] > 0
+    return stop

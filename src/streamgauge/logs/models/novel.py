@@ -1,0 +1,254 @@
+"""The default session model: unseen events, length, and distance between count vectors.
+
+The three tests are those that Landauer, Skopik and Wurzenberger found to match deep models ("A
+Critical Review of Common Log Data Sets Used for Evaluation of Sequence-Based Anomaly Detection
+Techniques", 2024). The distance and its threshold are our own.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamgauge._arrays import Bools, Floats, Ints
+from streamgauge._errors import UsageError
+from streamgauge._jit import kernel
+from streamgauge.detectors.base import Detection
+from streamgauge.logs import table
+from streamgauge.logs.models.online import BLOCK, OnlineModel, Reason
+from streamgauge.logs.parsing.spans import Ids
+from streamgauge.logs.sessions import Sessions, gather
+from streamgauge.logs.table import EMPTY, Keys, slot, widened
+
+# Past either limit, the rarer half of the vectors is forgotten.
+MAX_VECTORS = 20_000
+MAX_ENTRIES = 1_000_000
+
+_USED, _SHORTEST, _LONGEST, _LEARNT = range(4)
+_TIE = 1e-9
+
+
+class _State(NamedTuple):
+    """`edges` cuts `ids` and `weights` into sparse vectors. A weight is log(1 + count)."""
+
+    totals: Ints  # (4,)
+    known: Bools  # By event: whether a normal session held it.
+    slots: Ids
+    keys: Keys
+    seen: Ints  # By vector: the sessions that had it.
+    apart: Floats  # By vector: its distance to the nearest other one.
+    edges: Ints
+    ids: Ids
+    weights: Floats
+
+
+@dataclass(eq=False)
+class Novel(OnlineModel):
+    """Alarms on an event that no normal session had, a length outside theirs, or unusual counts.
+
+    The distance between two sessions is Bray-Curtis on log(1 + count), from 0 to 1. A session's
+    counts are unusual if at most a share `rate` of the normal sessions lie as far from their own
+    nearest neighbour. The score is that distance, plus 1 for each of the other two findings.
+
+    >>> sessions = Sessions.of([["open", "close"]] * 3 + [["open", "crash"]])
+    >>> model = Novel()
+    >>> model.fit(sessions[:2])
+    >>> model.detect(sessions[2:])
+    Detection(scores=array([0. , 1.5]), alarms=array([False,  True]))
+    """
+
+    rate: float = 0.001
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (isinstance(self.rate, int | float) and 0 <= self.rate <= 1):
+            raise UsageError(f"rate must be a number from 0 to 1, not {self.rate!r}")
+        kinds = (
+            np.bool_,
+            np.int32,
+            np.uint64,
+            np.int64,
+            np.float64,
+            np.int64,
+            np.int32,
+            np.float64,
+        )
+        self._state = _State._make([np.zeros(4, np.int64), *(np.zeros(1, kind) for kind in kinds)])
+        self._make_room(0)
+
+    def explain(self, sessions: Sessions, i: int) -> list[Reason]:
+        one = sessions[i]
+        nearest = np.empty(1, np.int64)
+        self._scan(
+            one, np.zeros(1, np.bool_), Detection(np.empty(1), np.empty(1, np.bool_)), nearest
+        )
+        state, length = self._state, len(one.events)
+        counts, usual = (
+            np.bincount(one.events, minlength=len(state.known)),
+            np.zeros(len(state.known)),
+        )
+        if nearest[0] != EMPTY:
+            entries = slice(*state.edges[nearest[0] : nearest[0] + 2])
+            usual[state.ids[entries]] = np.expm1(state.weights[entries]).round()
+        differing = np.flatnonzero(counts != usual)
+        gaps = np.abs(np.log1p(counts[differing]) - np.log1p(usual[differing]))
+        reasons = [
+            Reason(e, f"{counts[e]:,} here, {usual[e]:,.0f} in the nearest normal session")
+            if state.known[e]
+            else Reason(e, "in no normal session")
+            for e in differing[np.lexsort((-gaps, state.known[differing]))].tolist()
+        ]
+        _, shortest, longest, learnt = state.totals.tolist()
+        if learnt and not shortest <= length <= longest:
+            why = f"length {length:,}; normal sessions have {shortest:,} to {longest:,}"
+            reasons.insert(int((~state.known[differing]).sum()), Reason(None, why))
+        return reasons
+
+    def _scan(
+        self, sessions: Sessions, learn: Bools, found: Detection, nearest: Ints | None = None
+    ) -> None:
+        self._state = self._state._replace(
+            known=widened(self._state.known, len(sessions.vocabulary))
+        )
+        nearest = np.empty(len(sessions), np.int64) if nearest is None else nearest
+        arrays = sessions.events, sessions.offsets, sessions.fingerprints(ordered=False), learn
+        done = 0
+        while done < len(sessions):
+            stop = min(done + BLOCK, len(sessions))
+            done = _scan(self._state, float(self.rate), *arrays, done, stop, *found, nearest)
+            if done < stop:
+                self._make_room(min(len(sessions.sequence(done)), len(self._state.known)))
+
+    def _make_room(self, entries: int) -> None:
+        """Make room for one more vector, with that many entries."""
+        state = self._state
+        used = int(state.totals[_USED])
+        if used >= MAX_VECTORS or state.edges[used] >= MAX_ENTRIES:
+            kept = np.sort(np.argsort(state.seen[:used], kind="stable")[(used + 1) // 2 :])
+            starts, ends = state.edges[kept], state.edges[kept + 1]
+            (ids, edges), (weights, _) = (
+                gather(a, starts, ends) for a in (state.ids, state.weights)
+            )
+            by_vector = (column[kept] for column in (state.keys, state.seen, state.apart))
+            state = _State._make([*state[:3], *by_vector, edges, ids, weights])
+            state.totals[_USED] = used = len(kept)
+        keys, seen, apart = (widened(a, used + 1) for a in (state.keys, state.seen, state.apart))
+        ids, weights = (widened(a, state.edges[used] + entries) for a in (state.ids, state.weights))
+        edges, slots = widened(state.edges, len(keys) + 1), table.index(keys, used)
+        self._state = _State(
+            state.totals, state.known, slots, keys, seen, apart, edges, ids, weights
+        )
+
+    def to_saved(self) -> dict[str, Any]:
+        state = self._state
+        used, shortest, longest, learnt = state.totals.tolist()
+        return {
+            "rate": self.rate,
+            "events": self._events,
+            "shortest": shortest,
+            "longest": longest,
+            "learnt": learnt,
+            "known": state.known,
+            **{name: getattr(state, name)[:used] for name in ("keys", "seen", "apart")},
+            "edges": state.edges[: used + 1],
+            **{name: getattr(state, name)[: state.edges[used]] for name in ("ids", "weights")},
+        }
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        self = cls(saved["rate"])
+        used = len(saved["keys"])
+        totals = np.array([used, saved["shortest"], saved["longest"], saved["learnt"]], np.int64)
+        state = table.like(self._state, saved | {"totals": totals, "slots": self._state.slots})
+        if not (
+            len(state.seen) == len(state.apart) == len(state.edges) - 1 == used
+            and state.edges[0] == 0
+            and (np.diff(state.edges) >= 0).all()
+            and state.edges[-1] == len(state.ids) == len(state.weights)
+            and ((state.ids >= 0) & (state.ids < len(state.known))).all()
+        ):
+            raise ValueError("the count vectors do not line up")
+        keys, seen, apart = (widened(a, used + 1) for a in (state.keys, state.seen, state.apart))
+        self._events = saved["events"]
+        self._state = state._replace(
+            keys=keys,
+            seen=seen,
+            apart=apart,
+            edges=widened(state.edges, len(keys) + 1),
+            slots=table.index(keys, used),
+        )
+        return self
+
+
+@kernel
+def _scan(
+    state: _State,
+    rate: float,
+    events: Ids,
+    offsets: Ints,
+    hashes: Keys,
+    learn: Bools,
+    start: int,
+    stop: int,
+    scores: Floats,
+    alarms: Bools,
+    nearest: Ints,
+) -> int:
+    """Sessions `start` up to `stop`, or up to the one returned, for which room must be made."""
+    totals, known, slots, keys, seen, apart, edges, ids, weights = state
+    own, present = np.zeros(len(known)), np.empty(len(known), np.int32)
+    for i in range(start, stop):
+        place = slot(slots, keys, hashes[i])
+        if slots[place] != EMPTY:
+            scores[i], alarms[i], nearest[i] = 0.0, False, slots[place]
+            seen[slots[place]] += learn[i]
+            totals[_LEARNT] += learn[i]
+            continue
+        used, length, size = totals[_USED], offsets[i + 1] - offsets[i], 0
+        for event in events[offsets[i] : offsets[i + 1]]:
+            if not own[event]:
+                present[size], size = event, size + 1
+            own[event] += 1
+        full = used == len(keys) or edges[used] + size > len(ids)
+        if learn[i] and (full or used >= MAX_VECTORS or edges[used] >= MAX_ENTRIES):
+            return i
+        unseen, mass = False, 0.0
+        for event in present[:size]:
+            own[event] = np.log1p(own[event])
+            unseen, mass = unseen or not known[event], mass + own[event]
+
+        distances = _distances(own, mass, edges[: used + 1], ids, weights)
+        nearest[i] = np.argmin(distances) if used else EMPTY
+        distance = distances[nearest[i]] if used else 1.0
+        as_far = 0
+        for v in range(used if used > 1 else 0):
+            as_far += seen[v] == 1 and apart[v] >= distance - _TIE
+        odd_length = not (used and totals[_SHORTEST] <= length <= totals[_LONGEST])
+        scores[i] = distance + unseen + odd_length
+        alarms[i] = unseen or odd_length or as_far <= rate * totals[_LEARNT]
+
+        if learn[i]:
+            apart[:used] = np.minimum(apart[:used], distances)
+            slots[place], keys[used], seen[used], apart[used] = used, hashes[i], 1, distance
+            edges[used + 1] = edges[used] + size
+            for k, event in enumerate(present[:size]):
+                ids[edges[used] + k], weights[edges[used] + k] = event, own[event]
+                known[event] = True
+            totals[_SHORTEST] = min(totals[_SHORTEST], length) if totals[_LEARNT] else length
+            totals[_LONGEST] = max(totals[_LONGEST], length)
+            totals[_USED], totals[_LEARNT] = used + 1, totals[_LEARNT] + 1
+        for event in present[:size]:
+            own[event] = 0.0
+    return stop
+
+
+@kernel
+def _distances(own: Floats, mass: float, edges: Ints, ids: Ids, weights: Floats) -> Floats:
+    """From the dense vector `own`, which sums to `mass`, to each sparse one."""
+    distances = np.empty(len(edges) - 1)
+    for v in range(len(distances)):
+        shared, total = 0.0, mass
+        for k in range(edges[v], edges[v + 1]):
+            shared, total = shared + min(weights[k], own[ids[k]]), total + weights[k]
+        distances[v] = 1 - 2 * shared / total
+    return distances

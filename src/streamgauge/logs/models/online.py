@@ -1,0 +1,58 @@
+"""What the compiled session models share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from streamgauge._arrays import Bools
+from streamgauge.detectors.base import Detection
+from streamgauge.logs.sessions import ANOMALY, Sessions
+
+BLOCK = 2048  # Sessions a kernel call, so that Ctrl-C never waits long.
+
+
+class Reason(NamedTuple):
+    """One thing that is unusual about a session. `event` is None if it is about the whole."""
+
+    event: int | None
+    why: str
+
+
+@dataclass(eq=False)
+class OnlineModel(ABC):
+    """Learns what normal sessions look like, from every session not labelled anomalous."""
+
+    supervised: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        self._events: list[str] = []  # The vocabulary so far.
+
+    @abstractmethod
+    def _scan(self, sessions: Sessions, learn: Bools, found: Detection) -> None:
+        """Fill in `found`, learning from each session marked in `learn` after it is scored."""
+
+    @abstractmethod
+    def explain(self, sessions: Sessions, i: int) -> list[Reason]:
+        """What is unusual about session i, the most telling first."""
+
+    def fit(self, sessions: Sessions) -> None:
+        """Learn from these sessions. A second call adds to the first."""
+        self.run(sessions)
+
+    def detect(self, sessions: Sessions) -> Detection:
+        """A score and an alarm for each session. It changes nothing."""
+        return self._detect(sessions, np.zeros(len(sessions), np.bool_))
+
+    def run(self, sessions: Sessions) -> Detection:
+        """Score each session, then learn from it."""
+        return self._detect(sessions, sessions.labels != ANOMALY)
+
+    def _detect(self, sessions: Sessions, learn: Bools) -> Detection:
+        known = sessions.vocabulary.continuing(self._events)
+        if learn.any():
+            self._events = known
+        found = Detection(np.empty(len(sessions)), np.empty(len(sessions), np.bool_))
+        self._scan(sessions, learn, found)
+        return found

@@ -1,0 +1,1 @@
+"""Raw lines -> fields and templates."""

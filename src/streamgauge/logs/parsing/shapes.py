@@ -1,0 +1,99 @@
+"""The compiled pass over every message: mask what is plainly a value, then hash what is left.
+
+A message is cut into pieces at spaces, brackets, quotes and commas. A piece is a value if it holds
+a digit or starts like a path. A name in front of the value (`size=`, `port:`, `mode....`) is kept,
+and so is a word after it (`eth0:down`).
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from streamgauge._arrays import Bytes, Ints
+from streamgauge._jit import inline, kernel
+from streamgauge.logs.parsing.spans import Ids, Spans, at
+from streamgauge.logs.table import EMPTY, index, mix, slot
+
+MASK = 0  # One byte, so that a shape is never longer than its message.
+MAX_BYTES = 4096  # Of a message. The rest plays no part in its template.
+
+_BLANK, _BREAK, _NAMES, _DIGIT, _PATH, _DOT = 1, 2, 4, 8, 16, 32
+_SPACE = ord(" ")
+_SHORTEST_WORD = 3  # After a value. Two letters may be the end of a hardware address.
+
+_CLASS_OF = np.zeros(256, np.uint8)
+_CLASS_OF[list(b" \t\r\n\v\f")] = _BLANK
+_CLASS_OF[list(b",;()[]{}\"'|")] = _BREAK
+_CLASS_OF[list(b"=:")] = _NAMES
+_CLASS_OF[[MASK, *b"0123456789"]] = _DIGIT
+_CLASS_OF[list(b"/\\")] = _PATH
+_CLASS_OF[ord(".")] = _DOT
+
+
+def shapes(messages: Spans) -> tuple[Ids, list[bytes]]:
+    """The different shapes in order of first appearance, and each message's place among them."""
+    codes, packed, edges = _distinct_shapes(*messages)
+    text = packed.tobytes()
+    return codes, [text[start:end] for start, end in pairwise(edges.tolist())]
+
+
+@kernel
+def _distinct_shapes(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ids, Bytes, Ints]:
+    codes, keys = np.empty(len(starts), np.int32), np.empty(len(starts), np.uint64)
+    slots, used = index(keys, 0), 0
+    packed = np.empty(np.minimum(ends - starts, MAX_BYTES).sum(), np.uint8)
+    edges = np.zeros(len(starts) + 1, np.int64)
+    words = np.zeros(MAX_BYTES // 8 + 1, np.uint64)
+    shape = words.view(np.uint8)
+    for line in range(len(starts)):
+        size = _mask(data, starts[line], min(ends[line], starts[line] + MAX_BYTES), shape)
+        for i in range(size, size + 8):
+            shape[np.uint64(i)] = 0
+        key = np.uint64(0)
+        for w in range((size + 7) // 8):
+            key = (key ^ (key >> np.uint64(29)) ^ words[w]) * np.uint64(0x9E3779B97F4A7C15)
+        key = mix(key, size)
+        place = slot(slots, keys, key)
+        if slots[place] == EMPTY:
+            slots[place], keys[used], edges[used + 1] = used, key, edges[used] + size
+            for i in range(size):
+                packed[edges[used] + i] = shape[i]
+            used += 1
+        codes[line] = slots[place]
+    return codes, packed[: edges[used]], edges[: used + 1]
+
+
+@inline
+def _mask(data: Bytes, i: int, end: int, shape: Bytes) -> int:
+    """Write the shape of `data[i:end]`, and return its size."""
+    size = piece = 0  # `piece` is where the current one starts in `shape`.
+    while i < end:
+        byte = at(data, i)
+        kind = at(_CLASS_OF, byte)
+        shape[np.uint64(size)] = byte
+        while not kind and i + 1 < end:  # Letters, which most bytes are.
+            i, size = i + 1, size + 1
+            shape[np.uint64(size)] = byte = at(data, i)
+            kind = at(_CLASS_OF, byte)
+        if kind == _BLANK:
+            shape[np.uint64(size)] = _SPACE
+            piece = size = size + (size > 0 and at(shape, size - 1) != _SPACE)
+        elif kind == _DIGIT or (kind == _PATH and size == piece):
+            shape[np.uint64(piece)] = MASK
+            size, start = piece + 1, i
+            while i < end and not at(_CLASS_OF, at(data, i)) & (_BLANK | _BREAK):
+                i += 1
+            word = i
+            while word > start and not at(_CLASS_OF, at(data, word - 1)):
+                word -= 1
+            if i - word >= _SHORTEST_WORD and at(_CLASS_OF, at(data, word - 1)) == _NAMES:
+                i = word - 1
+            continue
+        else:
+            size += 1
+            if kind & (_BREAK | _NAMES) or (
+                kind == _DOT and size > 1 and at(shape, size - 2) == byte
+            ):
+                piece = size
+        i += 1
+    return size

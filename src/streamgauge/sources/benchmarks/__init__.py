@@ -1,0 +1,1 @@
+"""Data sets with a layout of their own."""
