@@ -1,13 +1,18 @@
 """Dense ids for keys and classes, so that their counts can live in one array."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import repeat
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgauge._arrays import Ints
-from streamgauge._errors import DataError
+from streamgauge._arrays import Ints, grown
+from streamgauge._errors import DataError, UsageError
+from streamgauge._jit import inline, kernel
+
+NO_ROW = -1
 
 
 def as_key(key: Any, name: str) -> Hashable:
@@ -68,3 +73,181 @@ class Keys(dict[Hashable, int]):
 
     def ids(self, keys: Iterable[Hashable]) -> Ints:
         return np.fromiter(map(self.__getitem__, keys), np.int64)
+
+
+@inline
+def _next_idle(queue: Ints, head: int, seen: Ints, sorted_at: int) -> int:
+    """The first place in `queue`, from `head` on, whose row has had no event since the sort."""
+    while head < len(queue) and seen[queue[head]] >= sorted_at:
+        head += 1
+    return head
+
+
+@kernel
+def _seat(
+    places: NDArray[Any],
+    row_of: Ints,
+    place_of: Ints,
+    seen: Ints,
+    clock: int,
+    size: int,
+    limit: int,
+    queue: Ints,
+    sorted_at: int,
+    rows: Ints,
+    newcomers: Ints,
+) -> tuple[int, int, int]:
+    """Write each event's row, until a key needs one and `queue` has no idle row left.
+
+    `row_of` and `place_of` map the batch's keys to rows and back. Returns the number of events
+    done, of `newcomers` written, and of places of `queue` used up.
+    """
+    new = head = 0
+    for i in range(len(places)):
+        place = places[i]
+        row = row_of[place]
+        if row == NO_ROW:
+            if size < limit:
+                row, size = size, size + 1
+            else:
+                head = _next_idle(queue, head, seen, sorted_at)
+                if head == len(queue):
+                    return i, new, head
+                row = queue[head]
+                # An entry of `place_of` may be left over from an earlier batch.
+                if place_of[row] < len(row_of) and row_of[place_of[row]] == row:
+                    row_of[place_of[row]] = NO_ROW
+            row_of[place], newcomers[new] = row, place
+            new += 1
+        rows[i], seen[row] = row, clock + i
+    return len(places), new, head
+
+
+class KeyTable:
+    """Key -> dense row, for up to `limit` keys. Past it, a new key takes the idlest key's row.
+
+    The idlest key is the one whose last event is furthest back in the stream.
+
+    >>> table = KeyTable(2)
+    >>> for stretch, rows, cleared in table.admit(*distinct(["a", "b", "a", "c"], "keys")):
+    ...     print(stretch.start, rows, cleared)
+    0 [0 1 0] []
+    3 [1] [1]
+    >>> table.names, table.dropped
+    (['a', 'c'], 1)
+    """
+
+    def __init__(self, limit: int | None = None) -> None:
+        whole = isinstance(limit, Integral) and type(limit) is not bool
+        if limit is not None and not (whole and limit > 0):
+            raise UsageError(f"the limit on keys must be a whole number above 0, not {limit!r}")
+        self.limit = None if limit is None else int(limit)
+        self.names: list[Any] = []
+        self.dropped = 0
+        self._rows: dict[Hashable, int] = {}
+        self._clock = 0  # Events so far.
+        self._seen: Ints = np.zeros(0, np.int64)  # The clock at each row's last event.
+        self._place_of: Ints = np.zeros(0, np.int64)  # Scratch space for `_seat`.
+        # Rows as they stood at `_sorted_at`, idlest first. Every one of them has had an event by
+        # the time that they are used up, which pays for the next sort.
+        self._queue: Ints = np.zeros(0, np.int64)
+        self._sorted_at = 0
+
+    @classmethod
+    def of(cls, names: Iterable[Hashable], limit: int | None = None) -> Self:
+        """A table that holds `names` in rows 0, 1, 2 and so on. The first is the idlest."""
+        table = cls(limit)
+        table.names = list(names)
+        table._rows = {name: row for row, name in enumerate(table.names)}
+        if len(table._rows) < len(table) or len(table) > (limit or len(table)):
+            raise ValueError("keys repeat, or there are more than the limit")
+        table._clock, table._seen = len(table), np.arange(len(table))
+        return table
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._rows
+
+    def __getitem__(self, key: Hashable) -> int:
+        return self._rows[key]
+
+    def find(self, names: list[Any]) -> Ints:
+        """Each key's row, or `NO_ROW`. No key is added, and none becomes less idle."""
+        return np.fromiter(map(self._rows.get, names, repeat(NO_ROW)), np.int64, len(names))
+
+    def admit(self, names: list[Any], places: NDArray[Any]) -> Iterator[tuple[slice, Ints, Ints]]:
+        """Give rows to a batch of keys, as `distinct` describes it.
+
+        Yields a stretch of events, their rows, and the rows to clear first because they have just
+        passed to another key. Within a stretch a row is one key's, as `names` then says.
+        """
+        row_of = self.find(names)
+        most = len(self) + int(np.count_nonzero(row_of == NO_ROW))
+        most = min(most, self.limit or most)
+        self._seen, self._place_of = grown(self._seen, most), grown(self._place_of, most)
+        rows, newcomers = np.empty(len(places), np.int64), np.empty(len(names), np.int64)
+        start = 0
+        while start < len(places):
+            size = len(self)
+            if size == self.limit and not len(self._queue):
+                self._sort()
+            if len(self._queue):
+                held = np.flatnonzero(row_of != NO_ROW)
+                self._place_of[row_of[held]] = held
+            batch = places[start:], row_of, self._place_of
+            table = self._seen, self._clock, size, most, self._queue, self._sorted_at
+            done, new, used = _seat(*batch, *table, rows[start:], newcomers)
+            self._clock, self._queue = self._clock + done, self._queue[used:]
+            taken = row_of[newcomers[:new]]
+            for row, place in zip(taken.tolist(), newcomers[:new].tolist(), strict=True):
+                self._give(row, names[place])
+            if done:
+                yield slice(start, start + done), rows[start : start + done], taken[taken < size]
+            start += done
+
+    def admit_one(self, key: Hashable) -> tuple[int, bool]:
+        """`key`'s row, and whether to clear it first because it has just passed to this key."""
+        row, reused = self._rows.get(key), False
+        if row is None:
+            reused = len(self.names) == self.limit
+            row = self._idlest() if reused else len(self.names)
+            self._seen = grown(self._seen, row + 1)
+            self._give(row, key)
+        self._seen[row] = self._clock
+        self._clock += 1
+        return row, reused
+
+    def _idlest(self) -> int:
+        self._queue = self._queue[_next_idle(self._queue, 0, self._seen, self._sorted_at) :]
+        if not len(self._queue):
+            self._sort()
+        return int(self._queue[0])
+
+    def _sort(self) -> None:
+        self._queue, self._sorted_at = np.argsort(self._seen[: len(self)]), self._clock
+
+    def _give(self, row: int, key: Hashable) -> None:
+        if row < len(self.names):
+            del self._rows[self.names[row]]
+            self.names[row] = key
+            self.dropped += 1
+        else:
+            self.names.append(key)
+        self._rows[key] = row
+
+    def to_saved(self) -> dict[str, Any]:
+        return {
+            "names": list(self.names),
+            "limit": self.limit,
+            "dropped": self.dropped,
+            "seen": self._seen[: len(self)] - self._clock,
+        }
+
+    @classmethod
+    def from_saved(cls, state: dict[str, Any]) -> Self:
+        table = cls.of(state["names"], state["limit"])
+        table._seen[np.argsort(state["seen"].reshape(len(table)))] = np.arange(len(table))
+        table.dropped = int(state["dropped"])
+        return table

@@ -1,0 +1,62 @@
+"""The table of keys, against an ordered dict that drops its least recently used key."""
+
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streamgauge as sg
+from streamgauge._keys import KeyTable, distinct
+
+
+def naive(keys, limit):
+    """Each event's row, and whether that row has just passed to its key."""
+    rows, seats = OrderedDict(), []
+    for key in keys:
+        reused = key not in rows and len(rows) == limit
+        if key not in rows:
+            rows[key] = rows.popitem(last=False)[1] if reused else len(rows)
+        rows.move_to_end(key)
+        seats.append((rows[key], reused))
+    return seats
+
+
+def in_a_batch(table, keys):
+    seats = []
+    for stretch, rows, cleared in table.admit(*distinct(keys, "keys")):
+        assert [table.names[row] for row in rows] == keys[stretch]
+        cleared = set(cleared.tolist())
+        for row in rows.tolist():
+            seats.append((row, row in cleared))
+            cleared.discard(row)
+        assert not cleared
+    return seats
+
+
+@given(
+    st.lists(st.tuples(st.lists(st.integers(0, 9)), st.sampled_from(["batch", "one", "saved"]))),
+    st.none() | st.integers(1, 8),
+)
+def test_the_idlest_key_makes_room_however_the_events_come(batches, limit):
+    table, seats = KeyTable(limit), []
+    for keys, way in batches:
+        if way == "saved":
+            table = KeyTable.from_saved(table.to_saved())
+        seats += map(table.admit_one, keys) if way == "one" else in_a_batch(table, keys)
+    assert seats == naive([key for keys, _ in batches for key in keys], limit)
+    assert table.dropped == sum(reused for _, reused in seats)
+
+
+def test_keys_that_come_and_go_take_few_stretches():
+    table = KeyTable(1000)
+    stretches = list(table.admit(*distinct(np.arange(15_000).repeat(3), "keys")))
+    assert (len(stretches), table.dropped) == (15, 14_000)
+    assert table.find([0, 14_000]).tolist() == [-1, 0]
+
+
+@pytest.mark.parametrize("limit", [0, -1, 2.5, True, "3"])
+def test_a_bad_limit_is_refused(limit):
+    with pytest.raises(sg.UsageError, match="limit on keys"):
+        KeyTable(limit)
