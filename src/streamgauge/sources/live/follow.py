@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from streamgauge._jit import kernel
 
 MAX_LINE = 1 << 20
+_CR, _LF = b"\r\n"
 _SAMPLE = 1024  # Bytes at either end of what was read, by which a file is known again.
 
 
@@ -35,6 +36,15 @@ def _count_lines(data: NDArray[np.uint8]) -> int:
     return int(lines)
 
 
+@kernel
+def _lone_cr_to_lf(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    out = np.empty_like(data)
+    for i in range(len(data) - 1):
+        out[i] = _LF if (data[i] == _CR) & (data[i + 1] != _LF) else data[i]
+    out[-1] = _LF if data[-1] == _CR else data[-1]
+    return out
+
+
 class Lines(ABC):
     """Cuts bytes into lines. A last line with no newline yet is held back."""
 
@@ -43,6 +53,7 @@ class Lines(ABC):
         self.ended = False
         self._line = 0
         self._held = b""
+        self._after_cr = False
 
     @abstractmethod
     def read(self, size: int, timeout: float) -> Block:
@@ -62,6 +73,11 @@ class Lines(ABC):
         return self._cut(b"\n" if self._held else b"")
 
     def _cut(self, chunk: bytes) -> Block:
+        if chunk:  # A CR ends its line at once, so an LF that follows it ends nothing.
+            skip, self._after_cr = self._after_cr and chunk[0] == _LF, chunk[-1] == _CR
+            chunk = chunk[skip:]
+        if _CR in chunk:
+            chunk = _lone_cr_to_lf(np.frombuffer(chunk, np.uint8)).tobytes()
         end = chunk.rfind(b"\n") + 1
         if not end:
             self._held += chunk[: max(MAX_LINE + 1 - len(self._held), 0)]
@@ -124,7 +140,7 @@ class Followed(Lines):
         # Look for a successor first: if this file then has nothing more, its writer has moved on.
         successor = self._successor()
         chunk = os.pread(self._descriptor, size, self._reached)
-        end = chunk.rfind(b"\n") + 1
+        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
         offset = self._reached + end if end else self._offset
         sample = _sample(self._descriptor, offset)
         if self._was_emptied():
@@ -151,6 +167,7 @@ class Followed(Lines):
         self.close()
         self._descriptor, self._line, self._held = descriptor, line, b""
         self._offset = self._reached = offset
+        self._after_cr = offset > 0 and os.pread(descriptor, 1, offset - 1) == b"\r"
         self._sample = _sample(descriptor, offset)
 
     def _was_emptied(self) -> bool:
