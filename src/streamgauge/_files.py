@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
+import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -24,20 +25,70 @@ def digest(plain: Any) -> str:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Open a draft that takes the place of `path` only if the block ends without an error."""
+    """Open a draft that takes the place of `path` only if the block ends without an error.
+
+    A draft that a killed process left is removed when `path` is next written.
+    """
     target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = draft_of(target)
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        with ExitStack() as claim:
+            if not _claim(draft, claim):
+                draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+                draft.touch(exist_ok=False)
+            try:
+                with draft.open("wb") as file:
+                    if target.exists():
+                        draft.chmod(target.stat().st_mode)
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(target)
+            except BaseException:
+                draft.unlink(missing_ok=True)
+                raise
     except OSError as error:
         if error.filename in (None, str(draft)):
             error.filename, error.filename2 = os.fspath(path), None
         raise
+
+
+def draft_of(target: Path) -> Path:
+    """Where `target` is drafted, unless two write it at once. Any name gives one that fits."""
+    return target.with_name(f".{digest(target.name)[:32]}.tmp")
+
+
+@contextmanager
+def locked(path: Path, flags: int) -> Iterator[None]:
+    """Hold the lock on `path`, opened with `flags`. If another has it, raise `BlockingIOError`.
+
+    The system frees the lock when its holder dies. Only the holder may remove or rename the file.
+    """
+    import fcntl  # Windows has none.
+
+    descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK | flags, 0o666)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            # Where the file system has no locks, the one who may create the file goes without.
+            if isinstance(error, BlockingIOError) or not flags & os.O_CREAT:
+                raise
+        if not (path.exists() and os.path.samestat(os.fstat(descriptor), path.stat())):
+            raise BlockingIOError(f"{path} was removed by the holder of its lock")
+        yield
     finally:
-        draft.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+def _claim(draft: Path, claim: ExitStack) -> bool:
+    """Create `draft` and lock it for as long as `claim` lasts, unless another is writing it."""
+    if sys.platform == "win32":
+        return False
+    with suppress(OSError), locked(draft, 0):
+        draft.unlink()
+    try:
+        claim.enter_context(locked(draft, os.O_CREAT | os.O_EXCL))
+    except (BlockingIOError, FileExistsError):
+        return False
+    return True

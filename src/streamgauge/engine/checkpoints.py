@@ -1,0 +1,177 @@
+"""The file in which a live job keeps its state, saved without holding the job up.
+
+A forked child sees the state as it was at the fork, and writes it to a draft while the job goes on.
+Only the parent renames the draft, so a child that outlives a killed parent changes nothing.
+"""
+
+import errno
+import gc
+import json
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from time import monotonic
+from typing import Any, BinaryIO, NoReturn, Self
+
+from streamgauge._errors import UsageError
+from streamgauge._files import draft_of, locked, replacing
+from streamgauge.saving import load, save
+
+# The rest after a save, in multiples of the time it took. That leaves saving 4% of the time.
+_REST = 24
+# Seconds after which a child is taken to hang, as on a lock that a thread held at the fork.
+_PATIENCE = 900
+
+
+class Checkpoint:
+    """Keeps a state at `path`, saved at most once in `every` seconds. One process may use it.
+
+    >>> with Checkpoint(Path("state.sg"), every=5) as checkpoint:
+    ...     print(checkpoint.load())
+    ...     checkpoint.save({"events": 3})
+    ...     checkpoint.load()
+    None
+    {'events': 3}
+    """
+
+    def __init__(self, path: Path, every: float) -> None:
+        self.path, self._every = path, every
+        self._due = monotonic() + every
+        self._lock = ExitStack()
+        self._saving: threading.Thread | None = None
+        self._failure: OSError | None = None
+
+    def __enter__(self) -> Self:
+        target = self.path.resolve()
+        draft = draft_of(target)
+        lock = draft.with_suffix(".lock")  # Not the checkpoint itself, which each save replaces.
+        try:
+            self._lock.enter_context(locked(lock, os.O_CREAT))
+        except BlockingIOError:
+            raise UsageError(
+                f"{self.path} is in use by another process; give each its own checkpoint"
+            ) from None
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.path)) from None
+        self._lock.callback(lock.unlink, missing_ok=True)
+        draft.unlink(missing_ok=True)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._lock:
+            if self._saving:
+                self._saving.join()
+            if kind is None:
+                self._check()
+
+    def load(self) -> Any:
+        """The state that was last saved, or None."""
+        return load(self.path) if self.path.exists() else None
+
+    def save(self, state: Any) -> None:
+        """Save `state`, and wait until it is on disk."""
+        if self._saving:
+            self._saving.join()
+        self._check()
+        began = monotonic()
+        save(state, self.path)
+        self._rest(began)
+
+    def save_if_due(self, state: Callable[[], Any]) -> bool:
+        """Begin to save `state()` in the background if it is time to, and say whether it was.
+
+        `state` runs here, so it should hand over live objects and copy nothing large. If the last
+        save failed, this raises its `OSError`.
+        """
+        if self._saving and self._saving.is_alive():
+            return False
+        self._check()
+        if (began := monotonic()) < self._due:
+            return False
+        now = state()
+        with ExitStack() as draft:
+            file = draft.enter_context(replacing(self.path))
+            child = _Writer(now, file)
+            self._saving = threading.Thread(
+                target=self._finish, args=(child, draft.pop_all(), began)
+            )
+            self._saving.start()
+        return True
+
+    def _finish(self, child: "_Writer", draft: ExitStack, began: float) -> None:
+        """On a thread, so that the draft is renamed even if the job has gone idle."""
+        try:
+            with draft:
+                child.wait()
+        except OSError as error:
+            self._failure = error
+        self._rest(began)
+
+    def _rest(self, began: float) -> None:
+        now = monotonic()
+        self._due = max(began + self._every, now + _REST * (now - began))
+
+    def _check(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+
+
+class _Writer:
+    """A child process that writes `state` to `file`."""
+
+    def __init__(self, state: Any, file: BinaryIO) -> None:
+        self._complaints, complain = os.pipe()
+        try:
+            # Python warns of forking beside threads. The child uses nothing that they may hold.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                self._pid = os.fork()
+            if self._pid == 0:
+                _write_and_exit(state, file, complain)
+        except OSError:
+            os.close(self._complaints)
+            raise
+        finally:
+            os.close(complain)
+
+    def wait(self) -> None:
+        with os.fdopen(self._complaints, "rb") as pipe:
+            complaint = pipe.read()
+        status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        if complaint:
+            raise OSError(*json.loads(complaint))
+        if status:
+            why = signal.strsignal(-status) if status < 0 else f"status {status}"
+            raise OSError(errno.EIO, f"the process that was saving it ended early ({why})")
+
+
+def _write_and_exit(state: Any, file: BinaryIO, complain: int) -> NoReturn:
+    status = 1
+    try:
+        gc.disable()  # A collection would copy every page, and finalise the parent's objects.
+        # The lock, ports and pipes must be free as soon as the parent is gone.
+        _close_all_but(file.fileno(), complain)
+        for stop in (signal.SIGINT, signal.SIGTERM):  # These often go to the whole group.
+            signal.signal(stop, signal.SIG_IGN)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_PATIENCE)
+        save(state, file.name)
+        status = 0
+    except OSError as error:
+        os.write(complain, json.dumps([error.errno, error.strerror]).encode())
+    except Exception as error:
+        os.write(complain, json.dumps([errno.EIO, f"cannot be saved: {error!r}"]).encode())
+    finally:
+        os._exit(status)
+
+
+def _close_all_but(*kept: int) -> None:
+    """Point the others at /dev/null, so that their numbers are not given to new files."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for entry in list(Path("/dev/fd").iterdir()):
+        if int(entry.name) not in (*kept, null):
+            os.dup2(null, int(entry.name))
