@@ -9,13 +9,14 @@ import pyarrow as pa
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from pyarrow import parquet
 from sklearn import metrics as sklearn
 
 import streamgauge as sg
 from streamgauge import metrics
 from tests.naive import metrics as naive
 
-ALARMED = (metrics.events, metrics.ranges, metrics.affiliation, metrics.pa_k)
+ALARMED = (metrics.events, metrics.ranges, metrics.affiliation, metrics.pa_k, metrics.delay_f1)
 SCORED = (
     metrics.roc_auc,
     metrics.average_precision,
@@ -23,6 +24,7 @@ SCORED = (
     metrics.precision_recall_curve,
     metrics.vus,
     metrics.nab,
+    metrics.ucr_accuracy,
 )
 
 
@@ -142,6 +144,49 @@ def test_pa_k_equals_naive(series, k):
     assert metrics.pa_k(truth, alarms, k).f1 == pytest.approx(expected)
 
 
+@given(alarmed(), st.integers(0, 8))
+def test_delay_f1_equals_naive(series, delay):
+    truth, alarms = series
+    adjusted = list(alarms)
+    for start in (i for i, label in enumerate(truth) if label and (i == 0 or not truth[i - 1])):
+        stop = [*truth, False].index(False, start)
+        adjusted[start:stop] = [any(alarms[start:stop][: delay + 1])] * (stop - start)
+    assert metrics.delay_f1(truth, alarms, delay).f1 == pytest.approx(naive.f1(truth, adjusted))
+
+
+@pytest.mark.parametrize(("first", "last"), [(40, 42), (400, 400), (400, 549)])
+def test_ucr_accuracy_follows_the_archives_rule(first, last):
+    rows, length = np.arange(800), last - first + 1
+    truth = (first <= rows) & (rows <= last)
+    right = [min(first - length, first - 100) < p < max(last + length, last + 100) for p in rows]
+    assert [metrics.ucr_accuracy(truth, rows == p) for p in rows] == right
+    assert metrics.ucr_accuracy(truth, np.ones(800)) == np.mean(right)
+
+
+@pytest.mark.parametrize("metric", [metrics.ranges, metrics.affiliation])
+def test_an_incident_with_no_rows_is_missed(metric):
+    assert metric([0, 1, 1, 0], [0, 1, 1, 0], empty_windows=1) == pytest.approx((1, 0.5, 2 / 3))
+    assert metric([0, 0], [0, 1], empty_windows=2) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("kind", ["uni", "multi"])
+def test_vus_buffer_is_tsb_ads(shared, kind):
+    with (shared / f"expected/tsb_{kind}_vus_pr.csv").open() as file:
+        expected = {row["file"]: int(row["buffer"]) for row in csv.DictReader(file)}
+    paths = (shared / "data/tsb" / kind).glob("*/*")
+    first = {path.stem: parquet.read_table(path)[0].to_numpy() for path in paths}
+    assert {name: metrics.vus_buffer(values) for name, values in first.items()} == expected
+
+
+def test_vus_buffer_of_awkward_series():
+    wave = np.sin(np.arange(2000) * 2 * np.pi / 50)
+    holed = np.where(np.arange(2000) % 7, wave, np.nan)
+    for values in (wave * 1e300, holed, np.ma.masked_invalid(holed), np.c_[wave, wave**2]):
+        assert metrics.vus_buffer(values) == 50
+    for values in ([], [1, 2, 1], [0.1] * 999, [np.nan] * 9, np.arange(999) % 5):
+        assert metrics.vus_buffer(values) == 125
+
+
 @given(alarmed())
 def test_events_equal_naive(series):
     truth, alarms = series
@@ -192,7 +237,8 @@ def test_inputs_that_other_tools_get_wrong():
 @pytest.mark.parametrize("rows", [0, 1, 5])
 def test_no_anomaly_gives_zero(rows):
     truth, ones = [0] * rows, [1] * rows
-    assert [metric(truth, ones)[:3] for metric in ALARMED] == [(0, 0, 0)] * 4
+    assert [metric(truth, ones)[:3] for metric in ALARMED] == [(0, 0, 0)] * len(ALARMED)
+    assert metrics.ucr_accuracy(truth, ones) == 0
     assert metrics.roc_auc(truth, ones) == metrics.average_precision(truth, ones) == 0
     assert metrics.best_f1(truth, ones) == (0, math.inf, 0, 0)
     assert metrics.vus(truth, ones) == (0, 0)
@@ -257,6 +303,9 @@ def test_any_layout_gives_the_same_and_is_left_alone(metric):
         (metrics.nab, "threshold", math.nan),
         (metrics.nab, "probation", 0.15),
         (metrics.nab_steps, "empty_windows", -1),
+        (metrics.ranges, "empty_windows", 0.5),
+        (metrics.affiliation, "empty_windows", -1),
+        (metrics.delay_f1, "delay", -1),
     ],
 )
 def test_bad_settings_are_named(metric, name, value):

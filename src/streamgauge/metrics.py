@@ -11,17 +11,21 @@ an error. A metric whose denominator is zero is 0.0.
 """
 
 from streamgauge.scoring.affiliation import affiliation
+from streamgauge.scoring.delayed import delay_f1
 from streamgauge.scoring.events import events
 from streamgauge.scoring.nab import nab, nab_score, nab_steps
+from streamgauge.scoring.period import vus_buffer
 from streamgauge.scoring.point_adjustment import pa_k
 from streamgauge.scoring.ranges import ranges
 from streamgauge.scoring.ranking import average_precision, best_f1, precision_recall_curve, roc_auc
+from streamgauge.scoring.ucr import ucr_accuracy
 from streamgauge.scoring.vus import vus
 
 __all__ = [
     "affiliation",
     "average_precision",
     "best_f1",
+    "delay_f1",
     "events",
     "nab",
     "nab_score",
@@ -30,5 +34,7 @@ __all__ = [
     "precision_recall_curve",
     "ranges",
     "roc_auc",
+    "ucr_accuracy",
     "vus",
+    "vus_buffer",
 ]

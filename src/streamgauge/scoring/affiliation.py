@@ -5,11 +5,12 @@ likely a uniform point of the zone is to do no better than the alarms did.
 """
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from streamgauge._arrays import Floats
 from streamgauge._jit import inline, kernel
 from streamgauge.scoring.labels import as_pair
-from streamgauge.scoring.series import PrecisionRecall, runs
+from streamgauge.scoring.series import PrecisionRecall, as_count, runs
 
 _Span = tuple[float, float]
 
@@ -57,8 +58,11 @@ def _recall(zone: _Span, served: _Span, alarm: _Span) -> float:
 
 
 @kernel
-def _means(events: NDArray[np.float64], alarms: NDArray[np.float64], rows: float) -> _Span:
-    """Precision and recall over the zones, from runs of shape (k, 2) and (m, 2)."""
+def _means(events: Floats, alarms: Floats, rows: float, empty: int) -> _Span:
+    """Precision and recall over the zones, from runs of shape (k, 2) and (m, 2).
+
+    `empty` more events have no zone, and recall 0.
+    """
     precision = recall = 0.0
     first = zones = 0
     for k in range(len(events)):
@@ -85,17 +89,19 @@ def _means(events: NDArray[np.float64], alarms: NDArray[np.float64], rows: float
         if alarmed:
             precision += near / alarmed
             zones += 1
-    return (precision / zones, recall / len(events)) if zones else (0.0, 0.0)
+    return (precision / zones, recall / (len(events) + empty)) if zones else (0.0, 0.0)
 
 
-def affiliation(y_true: ArrayLike, y_pred: ArrayLike) -> PrecisionRecall:
+def affiliation(y_true: ArrayLike, y_pred: ArrayLike, *, empty_windows: int = 0) -> PrecisionRecall:
     """How near the alarms are to the events, and the events to the alarms. Chance is about 0.5.
 
-    A zone with no alarm is left out of precision, and has recall 0.
+    A zone with no alarm is left out of precision, and has recall 0. So has each of
+    `empty_windows` more events that hold no row.
 
     >>> affiliation([0, 0, 1, 1, 0, 0, 0, 0], [0, 0, 0, 0, 1, 0, 0, 0])
     PrecisionRecall(precision=0.625, recall=0.75, f1=0.681...)
     """
     truth, alarms = as_pair(y_true, y_pred)
     events, raised = runs(truth).astype(np.float64), runs(alarms).astype(np.float64)
-    return PrecisionRecall.of(*_means(events, raised, float(len(truth))))
+    empty = as_count(empty_windows, "empty_windows")
+    return PrecisionRecall.of(*_means(events, raised, float(len(truth)), empty))

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamgauge._arrays import Floats
 from streamgauge._errors import DataError, UsageError
 from streamgauge._jit import inline, kernel
-from streamgauge.scoring.series import as_scored, ratio, runs
+from streamgauge.scoring.series import as_count, as_scored, ratio, runs
 
 # The weights of a detected window, a false alarm and a missed window.
 PROFILES = {"standard": (1.0, 0.11, 1.0), "low_fp": (1.0, 0.22, 1.0), "low_fn": (1.0, 0.11, 2.0)}
@@ -115,11 +115,10 @@ def nab_steps(
     spans = _as_windows(runs(truth) - [0, 1] if windows is None else windows, len(truth))
     if probation is None:
         probation = min(len(truth) * 15 // 100, 750)
-    for name, count in (("probation", probation), ("empty_windows", empty_windows)):
-        if not isinstance(count, (int, np.integer)) or count < 0:
-            raise UsageError(f"{name} is {count!r}; it must be a whole number, 0 or more")
+    probation = as_count(probation, "probation")
+    empty_windows = as_count(empty_windows, "empty_windows")
     thresholds, levels = np.unique(values, return_inverse=True)
-    steps = _steps(levels, len(thresholds), spans, min(int(probation), len(truth)))
+    steps = _steps(levels, len(thresholds), spans, min(probation, len(truth)))
     kept = steps.any(axis=0) & (thresholds > -np.inf)
     detected, rewards, penalties = steps[:, kept]
     scored = int(np.count_nonzero(spans[:, 1] >= probation) + empty_windows)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamgauge._errors import UsageError
 from streamgauge._jit import inline, kernel
 from streamgauge.scoring.labels import as_pair
-from streamgauge.scoring.series import PrecisionRecall, runs
+from streamgauge.scoring.series import PrecisionRecall, as_count, ratio, runs
 
 _CARDINALITIES = ("reciprocal", "one")
 _BIASES = ("flat", "front", "back", "middle")
@@ -24,10 +24,10 @@ def _weight(bias: int, from_start: int, from_end: int) -> int:
 
 
 @kernel
-def _mean_cover(
+def _cover(
     spans: NDArray[np.int64], other: NDArray[np.bool_], existence: float, divide: bool, bias: int
 ) -> float:
-    """How well the runs of `other` cover each of `spans`, on average."""
+    """How well the runs of `other` cover each of `spans`, summed."""
     total = 0.0
     for k in range(len(spans)):
         start, stop = spans[k, 0], spans[k, 1]
@@ -40,7 +40,7 @@ def _mean_cover(
                 pieces += i == start or not other[i - 1]
         if pieces:
             total += existence + (1.0 - existence) * covered / whole / (pieces if divide else 1)
-    return total / len(spans) if len(spans) else 0.0
+    return total
 
 
 def ranges(
@@ -50,12 +50,14 @@ def ranges(
     existence: float = 0.0,
     cardinality: str = "reciprocal",
     bias: str = "flat",
+    empty_windows: int = 0,
 ) -> PrecisionRecall:
     """The mean share of each run of alarms that is anomalous, and of each event that is alarmed.
 
     `existence`, from 0 to 1, is the part of an event's recall that any one alarm in it earns.
     With `cardinality` "reciprocal", a run that is met in n pieces earns 1/n as much; with "one",
     no less. `bias` says which rows of a run weigh most: "flat", "front", "back" or "middle".
+    `empty_windows` more events hold no row, and count as missed.
 
     >>> ranges([1, 1, 1, 1, 0], [0, 0, 0, 1, 1])
     PrecisionRecall(precision=0.5, recall=0.25, f1=0.333...)
@@ -71,7 +73,9 @@ def ranges(
         raise UsageError(f"unknown bias {bias!r}; choose from {', '.join(_BIASES)}")
     truth, alarms = as_pair(y_true, y_pred)
     options = cardinality == "reciprocal", _BIASES.index(bias)
+    events, raised = runs(truth), runs(alarms)
+    incidents = len(events) + as_count(empty_windows, "empty_windows")
     return PrecisionRecall.of(
-        _mean_cover(runs(alarms), truth, 0.0, *options),
-        _mean_cover(runs(truth), alarms, float(existence), *options),
+        ratio(_cover(raised, truth, 0.0, *options), len(raised)),
+        ratio(_cover(events, alarms, float(existence), *options), incidents),
     )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamgauge._arrays import as_vector, check_lengths
-from streamgauge._errors import DataError
+from streamgauge._errors import DataError, UsageError
 from streamgauge.scoring.labels import as_labels
 
 _SCORE_RULE = "a score must be a number"
@@ -27,6 +27,13 @@ class PrecisionRecall(NamedTuple):
 def ratio(part: float, whole: float) -> float:
     """`part / whole`, or 0.0 when the denominator is zero."""
     return float(part / whole) if whole else 0.0
+
+
+def as_count(count: int, name: str) -> int:
+    """A setting that must be a whole number, 0 or more."""
+    if not isinstance(count, (int, np.integer)) or count < 0:
+        raise UsageError(f"{name} is {count!r}; it must be a whole number, 0 or more")
+    return int(count)
 
 
 def as_scored(
