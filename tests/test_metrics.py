@@ -180,7 +180,7 @@ def test_vus_buffer_is_tsb_ads(shared, kind):
 
 def test_vus_buffer_of_awkward_series():
     wave = np.sin(np.arange(2000) * 2 * np.pi / 50)
-    holed = np.where(np.arange(2000) % 7, wave, np.nan)
+    holed = np.r_[wave[:700], [np.nan] * 130, wave[830:]]
     for values in (wave * 1e300, holed, np.ma.masked_invalid(holed), np.c_[wave, wave**2]):
         assert metrics.vus_buffer(values) == 50
     for values in ([], [1, 2, 1], [0.1] * 999, [np.nan] * 9, np.arange(999) % 5):
