@@ -78,3 +78,22 @@ def test_a_bad_event_changes_nothing(y, score):
     with pytest.raises(sg.DataError, match=r"\[1\] is"):
         auc.update_many([0, y], [0.1, score])
     assert pickle.dumps(auc) == before
+
+
+@given(streams, st.integers(1, 25), st.lists(st.tuples(st.integers(0, 29), st.booleans())))
+def test_relabelled_events_count_and_leave_as_if_they_had_been_right(events, window, changes):
+    auc = sg.RollingAUC(window)
+    auc.update_many(*zip(*events, strict=True))
+    auc.relabel_many([age for age, _ in changes], [y for _, y in changes])
+    for age, y in changes:
+        events[-1 - age] = y, events[-1 - age][1]
+    for event in events[:window]:
+        assert auc.value == naive(events[-window:])
+        auc.update(*event)
+        events.append(event)
+
+
+@pytest.mark.parametrize("ages", [[-1], [0.5], [None], [0, 1]])
+def test_a_bad_age_is_refused(ages):
+    with pytest.raises(sg.DataError, match="ages"):
+        sg.RollingAUC(3).relabel_many(ages, [True])

@@ -189,3 +189,30 @@ def test_bad_settings(way):
     for build in (sg.Scorer, sg.KeyedScorer, lambda **way: sg.curve([1], [1], t=[0], **way)):
         with pytest.raises(sg.UsageError):
             build(**way)
+
+
+@pytest.mark.parametrize("way", [{}, {"half_life": 4.5}], ids=str)
+@given(events=streams(), data=st.data())
+def test_a_relabelled_event_counts_as_if_it_had_been_right(way, events, data):
+    scorer = sg.Scorer(**way)
+    for i, event in enumerate(events):
+        scorer.update(*event)
+        age = data.draw(st.integers(0, min(i, 15)))
+        y, p, w, t = events[i - age]
+        if w == 1:
+            scorer.relabel(not y, p, age=age, t=t)
+            events[i - age] = not y, p, w, t
+        expected = naive.cells(events[: i + 1], **way)
+        assert cells(scorer) == pytest.approx(expected, abs=1e-11 * sum(expected))
+        if all(w == 1 for _, _, w, _ in events):
+            assert [cell == 0 for cell in cells(scorer)] == [cell == 0 for cell in expected]
+
+
+@pytest.mark.parametrize("way", [{}, {"window": 7}, {"half_life": 4.5}], ids=str)
+@pytest.mark.parametrize(("y_pred", "age"), [(0, 0), (1, -1), (1, 0.5), (2, 0)])
+def test_relabelling_what_was_never_counted_is_refused(way, y_pred, age):
+    scorer = sg.Scorer(**way)
+    scorer.update(0, 1)
+    with pytest.raises(sg.DataError):
+        scorer.relabel(1, y_pred, age=age)
+    assert cells(scorer) == (0, 1, 0, 0)

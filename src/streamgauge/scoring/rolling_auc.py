@@ -124,6 +124,11 @@ def _step(tree: Ints, label: int, score: float) -> float:
     if seen >= window:
         _remove(tree, tree[place, _RING] >> 1, tree[place, _RING] & 1)
     tree[place, _RING], tree[_MARKS, _SEEN] = 2 * _add(tree, label, score) + label, seen + 1
+    return _value(tree)
+
+
+@inline
+def _value(tree: Ints) -> float:
     root = tree[_TOP, _CHILD]
     pairs = tree[root, _UNDER] * tree[root, _UNDER + 1]
     return float(tree[_MARKS, _WINS] / (2 * pairs)) if pairs else 0.0
@@ -135,6 +140,18 @@ def _scan(tree: Ints, truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> 
     for i in range(len(truth)):
         value = _step(tree, 1 if truth[i] else 0, scores[i])
     return value
+
+
+@kernel
+def _relabel(tree: Ints, ages: Ints, truth: NDArray[np.bool_]) -> None:
+    window, seen = len(tree) - _FIRST, tree[_MARKS, _SEEN]
+    for i in range(len(ages)):
+        if ages[i] < min(window, seen):
+            place, label = (seen - 1 - ages[i]) % window, 1 if truth[i] else 0
+            node = tree[place, _RING] >> 1
+            score = np.int64(tree[node, _SCORE]).view(np.float64)
+            _remove(tree, node, tree[place, _RING] & 1)
+            tree[place, _RING] = 2 * _add(tree, label, score) + label
 
 
 def _as_score(score: Any, name: str) -> float:
@@ -185,6 +202,20 @@ class RollingAUC:
         for start in range(max(len(truth) - self.window, 0), len(truth), _BLOCK):
             block = slice(start, start + _BLOCK)
             self.value = _scan(self._tree, truth[block], array[block].astype(np.float64))
+
+    def relabel_many(self, ages: ArrayLike, y_true: ArrayLike) -> None:
+        """Give new labels to events that were counted. An age is how many came after the event.
+
+        An event that has left the window is passed over.
+        """
+        truth, array = as_labels(y_true, "y_true"), as_vector(ages, "ages")
+        check_lengths(ages=len(array), y_true=len(truth))
+        if not len(array):
+            return
+        if array.dtype.kind not in "iu" or (whole := array.astype(np.int64)).min() < 0:
+            raise DataError("ages must be whole numbers, 0 or more")
+        _relabel(self._tree, whole, truth)
+        self.value = _value(self._tree)
 
     def __repr__(self) -> str:
         return f"RollingAUC(window={self.window}, value={self.value:.4f})"

@@ -1,26 +1,42 @@
-"""Scorers that forget. `Scorer(window=...)` and `Scorer(half_life=...)` give one of these."""
+"""Which events a `Scorer` counts: all, the last so many, the last span of time, or fading ones.
+
+Each way keeps the four cells at the start of one flat array, its `state`. The scorer has checked
+labels and weights before they come here.
+"""
 
 import math
 from datetime import timedelta
 from numbers import Integral, Real
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamgauge._arrays import Floats, check_lengths
-from streamgauge._errors import UsageError
+from streamgauge._arrays import Bytes, Floats, check_lengths
+from streamgauge._errors import DataError, UsageError
 from streamgauge._jit import inline, kernel
 from streamgauge._times import as_span, as_time, as_times
 from streamgauge.scoring import formulas
-from streamgauge.scoring.formulas import Counts
-from streamgauge.scoring.labels import ONE, ZERO, as_label, as_pair, as_weight, as_weights
+from streamgauge.scoring.counting import count, weigh
+from streamgauge.scoring.formulas import CELLS, Counts
+from streamgauge.scoring.labels import as_pair, as_weights
 from streamgauge.scoring.recent import Recent, checked_slots
-from streamgauge.scoring.scorer import UNIT, Scorer
 
 MAX_WINDOW = 100_000_000
+
+# The places in a state, after the four cells.
+_ROUNDING = 4  # Four bounds on the cells' rounding errors, by which an emptied cell is known.
+_WAY = 8  # One of the ways below.
+_DECAY = 9  # See `as_decay`.
+_SIZE = 10  # The length of the ring.
+_OLDEST = 11  # The place in the ring that the next event takes.
+_RING = 12  # From here on, a byte for each event of a count window: its cell.
+
+_ALL, _IN_RING, _FADING, _IN_RECENT = range(4)
 _EMPTY = 4  # In place of a cell, in the part of a ring that no event has reached.
 _FADED = 1e-100  # Below this a count is 0. Left alone, it would stick at a slow denormal.
+_RESIDUE = 1e-12  # Less than this share of all faded weight, left by a subtraction, is rounding.
+_EXACT = 2.0**53  # Whole numbers below this add up with no rounding.
 
 
 def as_size(window: Any, limit: int = MAX_WINDOW) -> int:
@@ -42,17 +58,6 @@ def check_one_way(window: Any, half_life: Any) -> None:
         raise UsageError("give a window or a half-life, not both")
 
 
-def forgetful(cls: type[Scorer], window: Any, half_life: Any) -> type[Scorer]:
-    """The class that `cls(window=window, half_life=half_life)` builds."""
-    check_one_way(window, half_life)
-    kind = (
-        HalfLife if window is None else TimeWindow if isinstance(window, timedelta) else CountWindow
-    )
-    if not issubclass(kind, cls):
-        raise UsageError(f"{cls.__name__} takes no window or half-life; use Scorer itself")
-    return kind
-
-
 def cells_of(truth: NDArray[np.bool_], alarms: NDArray[np.bool_]) -> NDArray[np.uint8]:
     """`formulas.cell` for a batch."""
     silent = (~alarms).view(np.uint8)
@@ -71,108 +76,60 @@ def faded(m: formulas.Matrix, decay: float, cell: int, w: float) -> tuple[float,
     )
 
 
+@inline
+def counts_in(state: Floats) -> Counts:
+    return Counts(float(state[0]), float(state[1]), float(state[2]), float(state[3]))
+
+
+@inline
+def observe(state: Floats, cell: int, w: float) -> bool:
+    """Count one event, unless that takes more than `state`: then change nothing and say False."""
+    way = state[_WAY]
+    if way == _ALL:
+        _add(state, cell, w, 1)
+    elif way == _IN_RING and w == 1.0:
+        ring, at = state[_RING:].view(np.uint8), int(state[_OLDEST])
+        if ring[at] != _EMPTY:
+            state[ring[at]] -= 1.0
+        ring[at] = cell
+        state[cell] += 1.0
+        state[_OLDEST] = at + 1 if at + 1 < state[_SIZE] else 0
+    elif way == _FADING:
+        state[0], state[1], state[2], state[3] = faded(counts_in(state), state[_DECAY], cell, w)
+    else:
+        return False
+    return True
+
+
+@inline
+def take_back(state: Floats, cell: int, w: float) -> bool:
+    """Undo `observe`, unless the scorer forgets by itself or the cell holds less than `w`."""
+    rounding = state[_ROUNDING + cell]
+    if rounding or w != np.floor(w):
+        rounding += np.spacing(state[cell])
+    left = state[cell] - w
+    if state[_WAY] != _ALL or left < -rounding:
+        return False
+    state[cell], state[_ROUNDING + cell] = (left, rounding) if left > rounding else (0.0, 0.0)
+    return True
+
+
+@inline
+def _add(state: Floats, cell: int, w: float, roundings: int) -> None:
+    total = state[cell] = state[cell] + w
+    if state[_ROUNDING + cell] or total != np.floor(total) or total >= _EXACT or roundings > 1:
+        state[_ROUNDING + cell] += roundings * np.spacing(total)
+
+
 @kernel
-def _fade(m: Counts, decay: float, cells: NDArray[np.uint8], weights: Floats) -> Counts:
+def _fade(m: Counts, decay: float, cells: Bytes, weights: Floats) -> Counts:
     for i in range(len(cells)):
         m = Counts(*faded(m, decay, cells[i], weights[i]))
     return m
 
 
-class _Forgetful(Scorer):
-    __slots__ = ()
-
-    def revert(self, y_true: Any, y_pred: Any, w: float = UNIT) -> NoReturn:
-        raise UsageError(
-            "a scorer with a window or a half-life cannot revert: it forgets by itself"
-        )
-
-    def _show(self, recent: Recent) -> None:
-        self.tp, self.fp, self.fn, self.tn = recent.cells[0].tolist()
-
-
-class CountWindow(_Forgetful):
-    """The last `window` events, as a ring of their cells."""
-
-    __slots__ = ("_at", "_ring", "_unit", "_weighted", "window")
-
-    def __init__(self, *, window: int, half_life: None = None) -> None:
-        super().__init__()
-        self.window: int = as_size(window)
-        self._ring = bytearray([_EMPTY]) * self.window
-        self._at = 0  # The oldest event.
-        # From the first weight on, the events live in a time window whose clock counts them.
-        self._weighted: Recent | None = None
-        self._unit: float | None = UNIT  # Then None, so that one test guards the fast path.
-
-    def update(self, y_true: Any, y_pred: Any, w: float = UNIT, t: Any = None) -> None:
-        if not (y_true is False or y_true is ZERO or y_true is True or y_true is ONE):
-            y_true = as_label(y_true, "y_true")
-        if not (y_pred is False or y_pred is ZERO or y_pred is True or y_pred is ONE):
-            y_pred = as_label(y_pred, "y_pred")
-        if w is not self._unit and (as_weight(w) != 1.0 or self._weighted):
-            self._weigh([formulas.cell(y_true, y_pred)], float(w))
-            return
-        new = (0 if y_true else 1) if y_pred else (2 if y_true else 3)
-        at = self._at
-        old = self._ring[at]
-        self._at = at + 1 if at + 1 < self.window else 0
-        if old == new:  # Most often a true negative takes the place of another.
-            return
-        self._ring[at] = new
-        if new == 3:
-            self.tn += 1.0
-        elif new == 2:
-            self.fn += 1.0
-        elif new == 1:
-            self.fp += 1.0
-        else:
-            self.tp += 1.0
-        if old == 3:
-            self.tn -= 1.0
-        elif old == 2:
-            self.fn -= 1.0
-        elif old == 1:
-            self.fp -= 1.0
-        elif old == 0:
-            self.tp -= 1.0
-
-    def update_many(
-        self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None = None, t: Any = None
-    ) -> None:
-        truth, alarms = as_pair(y_true, y_pred)
-        last = slice(-self.window, None)
-        cells = cells_of(truth[last], alarms[last])
-        if w is not None or self._weighted:
-            self._weigh(cells, 1.0 if w is None else as_weights(w, len(truth))[last])
-            return
-        ring = np.frombuffer(self._ring, np.uint8)
-        self._at, *change = _slide(ring, self._at, cells)
-        self._add_counts(Counts(*change))
-
-    def _in_order(self) -> NDArray[np.uint8]:
-        cells = np.roll(np.frombuffer(self._ring, np.uint8), -self._at)
-        return np.asarray(cells[cells != _EMPTY])
-
-    def _weigh(self, cells: Any, weights: Any) -> None:
-        if self._weighted is None:
-            held = self._in_order()
-            self._weighted, self._unit, self._ring = Recent(self.window), None, bytearray()
-            self._weighted.add(held, np.arange(len(held)))
-        start = max(self._weighted.newest + 1, 0)
-        self._weighted.add(cells, np.arange(start, start + len(cells)), weights)
-        self._show(self._weighted)
-
-    def to_saved(self) -> dict[str, Any]:
-        events = self._weighted.dump() if self._weighted else {"slots": self._in_order()}
-        return {"window": self.window, "slots": events["slots"], "weights": events.get("weights")}
-
-    def _resume(self, state: dict[str, Any]) -> None:
-        cells = checked_slots(state["slots"], 1)
-        self.update_many(cells % 2 == 0, cells < 2, state["weights"])
-
-
 @kernel
-def _slide(ring: NDArray[np.uint8], at: int, cells: NDArray[np.uint8]) -> tuple[int, ...]:
+def _slide(ring: Bytes, at: int, cells: Bytes) -> tuple[int, ...]:
     """Write at most a ring's worth of `cells`. Returns the new place and each count's change."""
     tp = fp = fn = tn = done = 0
     while done < len(cells):
@@ -188,69 +145,200 @@ def _slide(ring: NDArray[np.uint8], at: int, cells: NDArray[np.uint8]) -> tuple[
     return at, tp, fp, fn, tn
 
 
-class TimeWindow(_Forgetful):
+class AllEvents:
+    """Every event so far."""
+
+    window: int | timedelta | None = None
+    half_life: float | None = None
+
+    def __init__(self, way: int = _ALL, ring_bytes: int = 0) -> None:
+        self.state = np.zeros(_RING + math.ceil(ring_bytes / 8))
+        self.state[_WAY] = way
+
+    @property
+    def late(self) -> int:
+        return 0
+
+    def add(self, cell: int, w: float, t: Any) -> None:
+        observe(self.state, cell, w)
+
+    def add_many(self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None, t: Any) -> None:
+        if w is None:
+            self.add_counts(count(y_true, y_pred))
+        else:
+            self.add_counts(weigh(y_true, y_pred, w), roundings=np.size(y_true))
+
+    def add_counts(self, counts: Counts, roundings: int = 1) -> None:
+        for cell, weight in enumerate(counts):
+            _add(self.state, cell, weight, roundings)
+
+    def merge(self, other: "AllEvents") -> None:
+        if not self.state[_WAY] == other.state[_WAY] == _ALL:
+            raise UsageError("only scorers with no window and no half-life merge exactly")
+        self.state[_ROUNDING:_WAY] += other.state[_ROUNDING:_WAY]
+        self.add_counts(counts_in(other.state))
+
+    def remove(self, cell: int, w: float) -> None:
+        if self.state[_WAY] != _ALL:
+            raise UsageError(
+                "a scorer with a window or a half-life cannot revert: it forgets by itself"
+            )
+        if not take_back(self.state, cell, w):
+            held = self.state[cell]
+            raise DataError(f"cannot take back a weight of {w}: {CELLS[cell]} holds only {held}")
+
+    def move(self, old: int, new: int, age: int, t: Any) -> None:
+        """Take an event of weight 1 from cell `old` to cell `new`."""
+        self.remove(old, 1.0)
+        observe(self.state, new, 1.0)
+
+    def dump(self) -> dict[str, Any]:
+        return {"cells": self.state[:4].tolist(), "rounding": self.state[_ROUNDING:_WAY].tolist()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.state[:4] = as_weights(saved["cells"], 4)
+        self.state[_ROUNDING:_WAY] = as_weights(saved["rounding"], 4)
+
+
+class CountWindow(AllEvents):
+    """The last `window` events, as a ring of their cells."""
+
+    window: int
+
+    def __init__(self, window: int) -> None:
+        self.window = as_size(window)
+        super().__init__(_IN_RING, self.window)
+        self.state[_SIZE] = self.window
+        self._ring[:] = _EMPTY
+        # From the first weight on, the events live in a time window whose clock counts them.
+        self._weighted: Recent | None = None
+
+    def add(self, cell: int, w: float, t: Any) -> None:
+        if not observe(self.state, cell, w):
+            self._weigh([cell], w)
+
+    def add_many(self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None, t: Any) -> None:
+        truth, alarms = as_pair(y_true, y_pred)
+        last = slice(-self.window, None)
+        cells = cells_of(truth[last], alarms[last])
+        if w is not None or self._weighted is not None:
+            self._weigh(cells, 1.0 if w is None else as_weights(w, len(truth))[last])
+            return
+        self.state[_OLDEST], *change = _slide(self._ring, int(self.state[_OLDEST]), cells)
+        self.state[:4] += change
+
+    def move(self, old: int, new: int, age: int, t: Any) -> None:
+        if age >= self.window:
+            return
+        if self._weighted is not None:
+            self._weighted.move(self._weighted.newest - age, old, new)
+            self.state[:4] = self._weighted.cells[0]
+            return
+        at = (int(self.state[_OLDEST]) - 1 - age) % self.window
+        if self._ring[at] != old:
+            raise DataError(f"cannot relabel: no event of age {age} was counted as {CELLS[old]}")
+        self._ring[at] = new
+        self.state[old] -= 1.0
+        self.state[new] += 1.0
+
+    def dump(self) -> dict[str, Any]:
+        events = {"slots": self._in_order()} if self._weighted is None else self._weighted.dump()
+        return {"window": self.window, "slots": events["slots"], "weights": events.get("weights")}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        cells = checked_slots(saved["slots"], 1)
+        self.add_many(cells % 2 == 0, cells < 2, saved["weights"], None)
+
+    @property
+    def _ring(self) -> Bytes:
+        return self.state[_RING:].view(np.uint8)[: self.window]
+
+    def _in_order(self) -> Bytes:
+        cells = np.roll(self._ring, -int(self.state[_OLDEST]))
+        return np.asarray(cells[cells != _EMPTY])
+
+    def _weigh(self, cells: Any, weights: Any) -> None:
+        if self._weighted is None:
+            held = self._in_order()
+            self._weighted, self.state[_WAY] = Recent(self.window), _IN_RECENT
+            self._weighted.add(held, np.arange(len(held)))
+        start = max(self._weighted.newest + 1, 0)
+        self._weighted.add(cells, np.arange(start, start + len(cells)), weights)
+        self.state[:4] = self._weighted.cells[0]
+
+
+class TimeWindow(AllEvents):
     """The events less than `window` older than the newest one."""
 
-    __slots__ = ("_recent", "window")
-
-    def __init__(self, *, window: timedelta, half_life: None = None) -> None:
-        super().__init__()
+    def __init__(self, window: timedelta) -> None:
+        super().__init__(_IN_RECENT)
         self.window = window
         self._recent = Recent(as_span(window, "window"))
 
     @property
     def late(self) -> int:
-        """How many events were already too old for the window when they came."""
         return self._recent.late
 
-    def update(self, y_true: Any, y_pred: Any, w: float = UNIT, t: Any = None) -> None:
-        cell = formulas.cell(as_label(y_true, "y_true"), as_label(y_pred, "y_pred"))
-        weight, (time, absolute) = as_weight(w), as_time(t)
+    def add(self, cell: int, w: float, t: Any) -> None:
+        time, absolute = as_time(t)
         self._recent.set_clock(absolute)
-        self._recent.add([cell], [time], weight)
-        self._show(self._recent)
+        self._recent.add([cell], [time], w)
+        self.state[:4] = self._recent.cells[0]
 
-    def update_many(
-        self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None = None, t: Any = None
-    ) -> None:
+    def add_many(self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None, t: Any) -> None:
         cells, (times, absolute) = cells_of(*as_pair(y_true, y_pred)), as_times(t)
         check_lengths(y_true=len(cells), t=len(times))
         weights = 1.0 if w is None else as_weights(w, len(cells))
         if len(cells):
             self._recent.set_clock(absolute)
             self._recent.add(cells, times, weights)
-            self._show(self._recent)
+            self.state[:4] = self._recent.cells[0]
 
-    def to_saved(self) -> dict[str, Any]:
+    def move(self, old: int, new: int, age: int, t: Any) -> None:
+        time, absolute = as_time(t)
+        self._recent.set_clock(absolute)
+        self._recent.move(time, old, new)
+        self.state[:4] = self._recent.cells[0]
+
+    def dump(self) -> dict[str, Any]:
         return {"window": self.window, **self._recent.dump()}
 
-    def _resume(self, state: dict[str, Any]) -> None:
-        self._recent.restore(state)
-        self._show(self._recent)
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._recent.restore(saved)
+        self.state[:4] = self._recent.cells[0]
 
 
-class HalfLife(_Forgetful):
+class HalfLife(AllEvents):
     """All events, each weighing half as much for every `half_life` events that follow it."""
 
-    __slots__ = ("_decay", "half_life")
-
-    def __init__(self, *, half_life: float, window: None = None) -> None:
-        super().__init__()
-        self._decay = as_decay(half_life)
+    def __init__(self, half_life: float) -> None:
+        super().__init__(_FADING)
+        self.state[_DECAY] = as_decay(half_life)
         self.half_life = float(half_life)
 
-    def update(self, y_true: Any, y_pred: Any, w: float = UNIT, t: Any = None) -> None:
-        cell = formulas.cell(as_label(y_true, "y_true"), as_label(y_pred, "y_pred"))
-        weight = w if w is UNIT else as_weight(w)
-        self.tp, self.fp, self.fn, self.tn = faded(self, self._decay, cell, weight)
-
-    def update_many(
-        self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None = None, t: Any = None
-    ) -> None:
+    def add_many(self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None, t: Any) -> None:
         cells = cells_of(*as_pair(y_true, y_pred))
         weights = as_weights(1.0 if w is None else w, len(cells))
-        before = Counts(self.tp, self.fp, self.fn, self.tn)
-        self.tp, self.fp, self.fn, self.tn = map(float, _fade(before, self._decay, cells, weights))
+        self.state[:4] = _fade(counts_in(self.state), self.state[_DECAY], cells, weights)
 
-    def to_saved(self) -> dict[str, Any]:
-        return {"half_life": self.half_life, **super().to_saved()}
+    def move(self, old: int, new: int, age: int, t: Any) -> None:
+        weight = math.pow(self.state[_DECAY], age)
+        left, residue = self.state[old] - weight, _RESIDUE * self.state[:4].sum()
+        if left < -residue:
+            raise DataError(f"cannot relabel: no event of age {age} was counted as {CELLS[old]}")
+        if weight > _FADED:
+            self.state[old] = left if left > residue else 0.0
+            self.state[new] += weight
+
+    def dump(self) -> dict[str, Any]:
+        return {"half_life": self.half_life, **super().dump()}
+
+
+def events_for(window: int | timedelta | None, half_life: float | None) -> AllEvents:
+    """What `Scorer(window=window, half_life=half_life)` keeps."""
+    check_one_way(window, half_life)
+    if isinstance(window, timedelta):
+        return TimeWindow(window)
+    if window is not None:
+        return CountWindow(window)
+    return AllEvents() if half_life is None else HalfLife(half_life)
