@@ -1,9 +1,13 @@
-"""The result record: plain JSON data, of one shape for every protocol."""
+"""The result record: plain JSON data, of one shape for every protocol.
+
+The types name the keys that more than one layer reads. A key that not every command writes, or
+that older records lack, is not required. A protocol may add keys of its own in a subclass.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, NotRequired, Required, TypedDict, cast
 
 from streamgauge import __version__
 from streamgauge.scoring.formulas import CELLS, Counts, summary
@@ -11,13 +15,242 @@ from streamgauge.scoring.formulas import CELLS, Counts, summary
 FORMAT = 1
 COLUMNS = ("precision", "recall", "f1", "fpr", "balanced_accuracy", "mcc")
 
-Record = dict[str, Any]
-Row = dict[str, Any]  # One stream's figures: `Scorer.to_dict()` and any further metrics.
+Row = dict[str, Any]  # Cells and metrics by name, and under "undefined" those with no value.
+Setting = dict[str, Any]  # A detector's parameters by name.
+Moment = str | float | None  # ISO text, or a plain number where the data has no dates.
+
+
+class Data(TypedDict, total=False):
+    """What was read."""
+
+    name: Required[str]
+    synthetic: bool
+    labelled: bool  # True if absent.
+    streams: int
+    keys: list[str]  # The columns that split a table into streams.
+    inputs: list[str]
+    events: int
+    anomalies: int
+    missing: int
+    unlabelled: int
+    empty_windows: int
+    skipped_files: list[str]
+    sessions: int
+    cases: int
+    scenarios: dict[str, int]  # How many cases each has.
+
+
+class Protocol(TypedDict, total=False):
+    """How it was scored."""
+
+    name: Required[str]
+    seed: int
+    seeds: int
+    leading_metric: str
+    buffer: int | str  # Rows, or "auto".
+    pa_k: float
+    tuned_for: str
+    scored_from: int  # Of a lone stream, the rows before this one were used for tuning.
+    labelled: bool
+    test_sessions: int
+
+
+class Difference(TypedDict):
+    """A paired difference with its 95% interval."""
+
+    difference: float
+    interval: list[float]
+    within_noise: bool
+
+
+class Comparison(Difference):
+    """The `first` result's metric less the `second`'s, over the streams where both have it."""
+
+    first: str
+    second: str
+    metric: str
+    streams: NotRequired[int]
+
+
+class Spread(TypedDict):
+    """How a mean over streams varies from seed to seed."""
+
+    sd: float
+    min: float
+    max: float
+
+
+class GridCell(TypedDict):
+    setting: Setting
+    value: float | None
+
+
+class GridMeans(TypedDict):
+    """Each setting's mean of `metric` over all streams."""
+
+    axes: dict[str, list[Any]]
+    metric: str
+    cells: list[GridCell]
+
+
+class Alert(TypedDict):
+    time: Moment
+    key: str | None
+    detector: str
+    score: float | None
+    value: Any  # A number, or one for each column.
+    columns: NotRequired[Any]  # Those that were most unusual.
+
+
+class Alerts(TypedDict):
+    """`count` alerts were raised by `alarms` alarms. Not all need be listed."""
+
+    alarms: int
+    count: int
+    per_key_day: float | None
+    listed: list[Alert]
+
+
+class MissedIncident(TypedDict):
+    key: str | None
+    start: Moment
+    end: Moment
+
+
+class ThresholdOutcome(TypedDict):
+    """What another threshold would have given."""
+
+    threshold: float
+    caught: int
+    false_alerts_per_key_day: float | None
+
+
+class IncidentFigures(TypedDict):
+    count: int
+    caught: int
+    time_to_detect: float | None  # The median, in seconds.
+    false_alerts: int
+    false_alerts_per_key_day: float | None
+    missed: list[MissedIncident]
+    thresholds: list[ThresholdOutcome]
+
+
+class Scenarios(TypedDict):
+    accuracy: float
+    confusion: dict[str, dict[str, int]]  # By true scenario, then by answer. Zeros are left out.
+
+
+class Result(TypedDict, total=False):
+    """One detector, model or method."""
+
+    name: Required[str]
+    baseline: Required[bool]
+    pooled: Required[Row]
+    mean: Required[Row]
+    groups: Required[dict[str, Row]]
+    streams: Required[dict[str, Row]]
+    parameters: Setting
+    intervals: dict[str, list[float]]
+    # From `run` and `score`.
+    rule: str  # How scores became alarms.
+    oracle: bool
+    causal: bool  # False for a model that sees later rows.
+    from_labels: list[str]  # Metrics whose threshold was chosen on the labels.
+    events_per_second: float | None
+    spread: dict[str, Spread]
+    grid: GridMeans
+    chosen: dict[str, list[Setting]]  # By stream and seed.
+    chosen_blind: int  # Streams whose setting had no hit to go on.
+    alerts: Alerts
+    incidents: IncidentFigures
+    # From `logs` and `augment`.
+    learns_from: str
+    seconds: float
+    model: str
+    encoding: str | None
+    ratio: float
+    synthetic: int
+    change: Difference  # In F1, from ratio 0.
+    at_ceiling: bool
+    # From `cases`.
+    inputs: str
+    inputs_declared: bool
+    by_name: int
+    trained: bool
+    scenario: Scenarios
+    answers: dict[str, list[Any]]
+
+
+class AlarmReason(TypedDict):
+    event: int | None
+    template: str | None
+    why: str
+
+
+class AlarmedSession(TypedDict):
+    session: str
+    lines: list[int]
+    events: int
+    score: float
+    label: int | None
+    reasons: list[AlarmReason]
+
+
+class SessionAlarms(TypedDict):
+    """A log model's highest alarms, of `count` in all."""
+
+    name: str
+    count: int
+    sessions: list[AlarmedSession]
+
+
+class Line(TypedDict):
+    """`low` and `high` draw a band around it."""
+
+    name: str
+    x: Sequence[float]
+    y: Sequence[float | None]
+    low: NotRequired[Sequence[float | None]]
+    high: NotRequired[Sequence[float | None]]
+
+
+class Plot(TypedDict):
+    """`x` and `y` name the axes."""
+
+    title: str
+    x: str
+    y: str
+    lines: list[Line]
+    note: NotRequired[str]
+
+
+class ResultRecord(TypedDict):
+    format: int
+    version: str
+    command: str
+    data: Data
+    protocol: Protocol
+    columns: list[str]
+    notes: list[str]
+    results: list[Result]
+    invocation: NotRequired[str]
+    comparisons: NotRequired[list[Comparison]]
+    alarms: NotRequired[list[SessionAlarms]]
+    plots: NotRequired[list[Plot]]
+    traces: NotRequired[dict[str, list[Any]]]  # By stream, in the order of the results.
+    narrow: NotRequired[bool]  # Set on the way to a terminal, and never stored.
+
+
+class _Untyped(Any):  # type: ignore[misc]
+    """Passes for a `ResultRecord`, a `Result` or a plain dict while their users are being typed."""
+
+
+Record = _Untyped | Any
 
 
 def record(
     command: str,
-    results: Sequence[dict[str, Any]],
+    results: Sequence[Mapping[str, Any]],
     *,
     data: Mapping[str, Any],
     protocol: Mapping[str, Any],
@@ -31,7 +264,7 @@ def record(
     has one too. `notes` are the sentences that must go wherever the figures go, and `columns`
     are the metrics that a table shows.
     """
-    return {
+    made = {
         "format": FORMAT,
         "version": __version__,
         "command": command,
@@ -42,26 +275,35 @@ def record(
         "results": sorted(results, key=lambda result: result["baseline"]),
         **more,
     }
+    return cast(Record, made)
 
 
 def result(
-    name: str, streams: Mapping[str, Row], *, baseline: bool = False, **about: Any
-) -> dict[str, Any]:
-    """One detector's entry. A stream's group is the folder in its name."""
-    groups = defaultdict(list)
+    name: str,
+    streams: Mapping[str, Row],
+    *,
+    baseline: bool = False,
+    groups: Mapping[str, str] | None = None,
+    **about: Any,
+) -> Record:
+    """One detector's entry. `groups` gives the group of each stream that has one."""
+    if groups is None:
+        groups = {stream: stream.rpartition("/")[0] for stream in streams}
+    members = defaultdict(list)
     for stream, row in streams.items():
-        if group := stream.rpartition("/")[0]:
-            groups[group].append(row)
+        if group := groups.get(stream):
+            members[group].append(row)
     rows = list(streams.values())
-    return {
+    made = {
         "name": name,
         "baseline": baseline,
         **about,
         "pooled": summary(Counts(*(sum(row[cell] for row in rows) for cell in CELLS))),
         "mean": mean(rows),
-        "groups": {group: mean(members) for group, members in groups.items()},
+        "groups": {group: mean(rows) for group, rows in members.items()},
         "streams": dict(streams),
     }
+    return cast(Record, made)
 
 
 def mean(rows: Sequence[Row]) -> Row:

@@ -20,7 +20,7 @@ def augment_tables(record: Record) -> list[Table]:
 def _cell(result: dict[str, Any]) -> list[str]:
     if result["baseline"]:
         return ["baselines", result["name"], "-"]
-    model = result["name"].rpartition(", ratio ")[0]
+    model = ", ".join(filter(None, (result["model"], result["encoding"])))
     return [model, f"{result['ratio']:g}", f"{result['synthetic']:,}"]
 
 
