@@ -7,7 +7,7 @@ that older records lack, is not required. A protocol may add keys of its own in 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any, NotRequired, Required, TypedDict, cast
+from typing import Any, Literal, NotRequired, Required, TypedDict, cast
 
 from streamgauge import __version__
 from streamgauge.scoring.formulas import CELLS, Counts, summary
@@ -18,6 +18,7 @@ COLUMNS = ("precision", "recall", "f1", "fpr", "balanced_accuracy", "mcc")
 Row = dict[str, Any]  # Cells and metrics by name, and under "undefined" those with no value.
 Setting = dict[str, Any]  # A detector's parameters by name.
 Moment = str | float | None  # ISO text, or a plain number where the data has no dates.
+Verdict = Literal["better", "worse", "within noise", "too few streams to tell", "not tested"]
 
 
 class Data(TypedDict, total=False):
@@ -59,7 +60,7 @@ class Difference(TypedDict):
     """A paired difference with its 95% interval."""
 
     difference: float
-    interval: list[float]
+    interval: list[float]  # Empty if there is only one pair.
     within_noise: bool
 
 
@@ -70,6 +71,8 @@ class Comparison(Difference):
     second: str
     metric: str
     streams: NotRequired[int]
+    against_baseline: NotRequired[bool]
+    verdict: NotRequired[Verdict]
 
 
 class Spread(TypedDict):
@@ -158,6 +161,7 @@ class Result(TypedDict, total=False):
     from_labels: list[str]  # Metrics whose threshold was chosen on the labels.
     events_per_second: float | None
     spread: dict[str, Spread]
+    parts: dict[str, list[float]]  # What each stream adds to a metric that is only pooled.
     grid: GridMeans
     chosen: dict[str, list[Setting]]  # By stream and seed.
     chosen_blind: int  # Streams whose setting had no hit to go on.

@@ -5,28 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-_TITLES = {
-    "f1": "F1",
-    "fpr": "FPR",
-    "mcc": "MCC",
-    "balanced_accuracy": "Bal. acc.",
-    "event_f1": "Event F1",
-    "range_precision": "Range P",
-    "range_recall": "Range R",
-    "range_f1": "Range F1",
-    "affiliation_precision": "Affil. P",
-    "affiliation_recall": "Affil. R",
-    "affiliation_f1": "Affil. F1",
-    "pa_f1": "PA%K F1",
-    "roc_auc": "ROC AUC",
-    "average_precision": "AP",
-    "vus_roc": "VUS-ROC",
-    "vus_pr": "VUS-PR",
-    "best_f1": "Best F1†",
-    "nab_standard": "NAB†",
-    "nab_low_fp": "NAB low FP†",
-    "nab_low_fn": "NAB low FN†",
-}
+from streamgauge.experiments.glossary import title as title
+
 # Control characters, marks that reverse text, and the stand-ins for a file name's stray bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -43,10 +23,6 @@ class Table:
     rows: Sequence[Sequence[str]]
     labels: int = 1
     sectioned: bool = False
-
-
-def title(metric: str) -> str:
-    return _TITLES.get(metric) or metric.replace("_", " ").capitalize()
 
 
 def figure(row: Mapping[str, Any], metric: str) -> str:

@@ -114,7 +114,7 @@ def leaderboard(record: Record) -> Table:
 
 
 def comparisons(record: Record) -> Table:
-    pairs = record.get("comparisons", [])
+    pairs = [pair for pair in record.get("comparisons", []) if pair["interval"]]
     rows = [[f"{pair['first']} vs {pair['second']}", *difference(pair)] for pair in pairs]
     metric = title(pairs[0]["metric"]) if pairs else ""
     return Table(

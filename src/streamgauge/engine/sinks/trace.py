@@ -1,5 +1,6 @@
 """A stream thinned for drawing, in bounded memory. Any chunking gives the same trace."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,9 @@ class Trace:
     (1024, 1, 9.0)
     """
 
-    def __init__(self) -> None:
+    def __init__(self, columns: Sequence[str] = ()) -> None:
+        self._columns = list(columns)
+        self._times = np.tile([np.inf, -np.inf], (BUCKETS, 1))
         self._rows = self._shift = self._features = 0
         self._counts = np.zeros((BUCKETS, len(_COUNTS)), np.int64)
         self._extremes = np.tile([np.inf, -np.inf], (1 + FEATURES, BUCKETS, 1))  # The score first.
@@ -106,10 +109,11 @@ class Trace:
         scores: Floats | None,
         alarms: Bools,
         scored: Any = slice(None),
+        times: Floats | None = None,
     ) -> None:
         """Take the next rows; `scored` indexes those that count. `values` is (n,) or (n, d)."""
         rows = len(truth)
-        if any(a is not None and len(a) != rows for a in (values, scores, alarms)):
+        if any(a is not None and len(a) != rows for a in (values, scores, alarms, times)):
             raise ValueError("the columns of a trace must be of one length")
         counted = np.zeros(rows, np.bool_)
         counted[scored] = True
@@ -117,6 +121,8 @@ class Trace:
             self._halve()
         place = self._rows, self._shift
         _tally(self._counts, truth, alarms, counted, *place)
+        if times is not None:
+            _stretch(self._times, times, *place)
         if values is not None:
             columns = values.T if values.ndim == 2 else values[None]
             self._features = len(columns)
@@ -146,6 +152,8 @@ class Trace:
             "rows": self._rows,
             "width": 1 << self._shift,
             "features": self._features,
+            "columns": self._columns,
+            "times": _plain(self._times[:used, 0]),
             "values": values,
             "scores": scores if np.isfinite(self._extremes[0]).any() else None,
             **dict(zip(_COUNTS, counts.tolist(), strict=True)),
@@ -164,9 +172,10 @@ class Trace:
         """Merge the buckets in pairs, which leaves the later half empty."""
         half, counts = BUCKETS // 2, self._counts
         counts[:half], counts[half:] = counts[::2] + counts[1::2], 0
-        low, high = self._extremes[..., 0], self._extremes[..., 1]
-        low[:, :half], low[:, half:] = np.minimum(low[:, ::2], low[:, 1::2]), np.inf
-        high[:, :half], high[:, half:] = np.maximum(high[:, ::2], high[:, 1::2]), -np.inf
+        for extremes in (self._extremes, self._times[None]):
+            low, high = extremes[..., 0], extremes[..., 1]
+            low[:, :half], low[:, half:] = np.minimum(low[:, ::2], low[:, 1::2]), np.inf
+            high[:, :half], high[:, half:] = np.maximum(high[:, ::2], high[:, 1::2]), -np.inf
         self._shift += 1
 
 

@@ -6,27 +6,135 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streamgauge.experiments import intervals
+from streamgauge.experiments.glossary import (
+    LOWER_IS_BETTER,
+    ONE_SIDED,
+    POOLED_ONLY,
+    does,
+    merit,
+    title,
+)
+from streamgauge.experiments.record import Comparison, Difference, Result, Verdict
 
-Result = dict[str, Any]
+__all__ = ["LOWER_IS_BETTER", "comparisons", "notes", "overall", "ranked", "verdict"]
+
+ENOUGH_STREAMS = 6  # With fewer, no sign-flip test reaches p <= 0.05, however large the gap.
+_RIVALS = 2  # Other winners that the note on disagreement names.
 
 
-def comparisons(
-    results: Sequence[Result], metrics: Sequence[str], seed: int
-) -> list[dict[str, Any]]:
-    """Each detector against each other one and against the better baseline, stream by stream."""
-    if len(results[0]["streams"]) < 2:
-        return []
-    metric = metrics[0]
-    fair = [r for r in results if not r["baseline"] and not r["oracle"]]
-    baseline = max((r for r in results if r["baseline"]), key=lambda r: r["mean"][metric])
+def overall(result: Result, metric: str) -> float | None:
+    """The figure that a result is ranked by: its mean over streams, if the metric has one."""
+    value: float | None = result["pooled" if metric in POOLED_ONLY else "mean"].get(metric)
+    return value
+
+
+def ranked(results: Sequence[Result], metric: str) -> list[Result]:
+    """The results that have a figure for `metric`, best first."""
+    figures = [(result, overall(result, metric)) for result in results]
+    merits = [(result, merit(metric, value)) for result, value in figures if value is not None]
+    return [result for result, _ in sorted(merits, key=lambda pair: -pair[1])]
+
+
+def comparisons(results: Sequence[Any], metrics: Sequence[str], seed: int) -> list[Comparison]:
+    """For each metric in turn, each detector against each other one and the better baseline.
+
+    Oracles take no part. Nor does a detector that has no figure, such as the delay of one that
+    caught nothing.
+    """
     found = []
-    for first, second in itertools.combinations([*fair, baseline], 2):
-        a, b = ([row[metric] for row in r["streams"].values()] for r in (first, second))
-        names = {"first": first["name"], "second": second["name"], "metric": metric}
-        found.append(names | intervals.compare(a, b, seed))
+    for metric in dict.fromkeys(metrics):
+        present = [r for r in results if overall(r, metric) is not None and not r.get("oracle")]
+        detectors = [r for r in present if not r["baseline"]]
+        baseline = ranked([r for r in present if r["baseline"]], metric)[:1]
+        for first, second in itertools.combinations(detectors + baseline, 2):
+            found.append(_compare(first, second, metric, seed))
     return found
 
 
-def notes(comparisons: Sequence[dict[str, Any]]) -> Iterator[str]:
-    if any(c["within_noise"] and math.prod(c["interval"]) > 0 for c in comparisons):
+def _compare(first: Result, second: Result, metric: str, seed: int) -> Comparison:
+    columns = zip(_by_stream(first, metric), _by_stream(second, metric), strict=False)
+    rows = zip(columns, first["streams"].values(), strict=False)
+    pairs = [(a, b, row) for (a, b), row in rows if a is not None and b is not None]
+    # A stream with no anomaly gives every detector an F1 of 0, which is no evidence of a tie.
+    telling = sum(bool(a != b or row["tp"] + row["fn"]) for a, b, row in pairs)
+    paired: Difference
+    if len(pairs) > 1:
+        found = intervals.compare([a for a, _, _ in pairs], [b for _, b, _ in pairs], seed)
+        paired = {
+            "difference": found["difference"],
+            "interval": found["interval"],
+            "within_noise": found["within_noise"],
+        }
+    else:
+        gap = (overall(first, metric) or 0.0) - (overall(second, metric) or 0.0)
+        paired = {"difference": gap, "interval": [], "within_noise": True}
+    untested = not pairs and metric in POOLED_ONLY and len(first["streams"]) >= ENOUGH_STREAMS
+    return {
+        "first": first["name"],
+        "second": second["name"],
+        "metric": metric,
+        **paired,
+        "streams": len(pairs),
+        "against_baseline": second["baseline"],
+        "verdict": "not tested" if untested else verdict(paired, metric, telling),
+    }
+
+
+def _by_stream(result: Result, metric: str) -> list[float | None]:
+    """Figures whose mean is the overall one, with None for a stream that has none."""
+    if metric in POOLED_ONLY:
+        parts = result.get("parts", {}).get(metric, [])
+        return [part * len(parts) for part in parts]
+    return [row.get(metric) for row in result["streams"].values()]
+
+
+def verdict(paired: Difference, metric: str, streams: int = ENOUGH_STREAMS) -> Verdict:
+    """What a difference over that many streams says of the first of the two.
+
+    >>> shorter = {"difference": -3.0, "interval": [-4.0, -2.0], "within_noise": False}
+    >>> verdict(shorter, "delay"), verdict(shorter, "f1"), verdict(shorter, "f1", streams=3)
+    ('better', 'worse', 'too few streams to tell')
+    """
+    if streams < ENOUGH_STREAMS:
+        return "too few streams to tell"
+    if paired["within_noise"]:
+        return "within noise"
+    return "better" if merit(metric, paired["difference"]) > 0 else "worse"
+
+
+def notes(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """What a reader needs to make sense of the verdicts."""
+    if line := _disagreement(comparisons):
+        yield line
+    tested = [pair for pair in comparisons if pair["interval"]]
+    if any(pair["verdict"] == "too few streams to tell" for pair in tested):
+        yield f"A verdict takes {ENOUGH_STREAMS} streams that hold an anomaly or show a difference."
+    if any(p["verdict"] == "within noise" and math.prod(p["interval"]) > 0 for p in tested):
         yield "A difference is also within noise if it fails a sign-flip test."
+
+
+def _disagreement(comparisons: Sequence[Comparison]) -> str | None:
+    """One sentence, if other metrics have another winner than the leading one."""
+    won: dict[str, str] = {}  # Each winner's first metric.
+    for metric, pairs in itertools.groupby(comparisons, lambda pair: pair["metric"]):
+        # That a baseline wins a one-sided metric is no news.
+        fair = [p for p in pairs if not (metric in ONE_SIDED and p["against_baseline"])]
+        if (winner := _winner(fair)) is not None:
+            won.setdefault(winner, metric)
+    if len(won) < 2:
+        return None
+    claims = [f"{name} leads on {title(m)}, which {does(m)}" for name, m in won.items()]
+    return f"The metrics disagree: {'; '.join(claims[: 1 + _RIVALS])}."
+
+
+def _winner(pairs: Sequence[Comparison]) -> str | None:
+    """The one that is ahead in all of its pairs."""
+    names, not_ahead = set(), set()
+    for pair in pairs:
+        lead = merit(pair["metric"], pair["difference"])
+        names |= {pair["first"], pair["second"]}
+        if lead <= 0:
+            not_ahead.add(pair["first"])
+        if lead >= 0:
+            not_ahead.add(pair["second"])
+    return min(names - not_ahead, default=None)

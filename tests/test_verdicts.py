@@ -1,0 +1,96 @@
+"""Paired comparisons, on results whose winner is known by construction."""
+
+import numpy as np
+import pytest
+
+from streamgauge.experiments.record import result
+from streamgauge.experiments.series import verdicts
+from streamgauge.scoring.formulas import Counts, summary
+
+
+def entry(name, streams=8, anomalous=None, about=None, **figures):
+    """A result whose streams have these figures: one for all, or a list."""
+    rows = {}
+    for i in range(streams):
+        own = {k: v[i] if isinstance(v, list) else v for k, v in figures.items()}
+        hits = int(anomalous is None or i < anomalous)
+        rows[f"s{i}"] = summary(Counts(hits, 1, 0, 9)) | own
+    return result(name, rows, baseline=name in ("always", "random"), **about or {})
+
+
+def said(results, *metrics):
+    found = verdicts.comparisons(results, metrics, 0)
+    return [(c["metric"], c["first"], c["second"], c["verdict"]) for c in found]
+
+
+def test_each_metric_has_its_own_verdict_and_better_baseline():
+    results = [
+        entry("mine", event_f1=0.9, f1=0.1, fpr=0.01),
+        entry("always", event_f1=0.2, f1=0.2, fpr=1.0),
+        entry("random", event_f1=0.3, f1=0.15, fpr=0.5),
+    ]
+    assert said(results, "event_f1", "f1", "fpr", "f1") == [
+        ("event_f1", "mine", "random", "better"),
+        ("f1", "mine", "always", "worse"),
+        ("fpr", "mine", "random", "better"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("streams", "verdict"),
+    [(1, "too few streams to tell"), (5, "too few streams to tell"), (6, "better")],
+)
+def test_a_wide_gap_on_few_streams_is_not_called_noise(streams, verdict):
+    results = [entry("mine", streams, f1=0.988), entry("always", streams, f1=0.016)]
+    (found,) = verdicts.comparisons(results, ["f1"], 0)
+    assert (found["verdict"], found["difference"]) == (verdict, pytest.approx(0.972))
+    assert bool(found["interval"]) == (streams > 1)
+
+
+def test_streams_with_no_anomaly_are_no_evidence_of_a_tie():
+    few = [entry(name, 20, 3, f1=[f1] * 3 + [0.0] * 17) for name, f1 in (("a", 1.0), ("b", 0.1))]
+    assert said(few, "f1")[0][-1] == "too few streams to tell"
+    assert said([entry("a", f1=0.5), entry("b", f1=0.5)], "f1")[0][-1] == "within noise"
+
+
+def test_delay_is_compared_where_both_caught_something():
+    results = [
+        entry("quick", delay=[1.0] * 7 + [900.0]),
+        entry("slow", delay=[5.0] * 7 + [None]),
+        entry("blind", delay=None),
+    ]
+    (found,) = verdicts.comparisons(results, ["delay"], 0)
+    assert (found["streams"], found["difference"], found["verdict"]) == (7, -4, "better")
+
+
+def test_the_nab_score_is_paired_by_each_streams_part():
+    parts = np.linspace(5, 12, 8)
+    results = [entry("a"), entry("b")]
+    for one, own in zip(results, (parts, parts / 2), strict=True):
+        one["pooled"]["nab_standard"] = own.sum()
+    (found,) = verdicts.comparisons(results, ["nab_standard"], 0)
+    assert (found["difference"], found["verdict"]) == (34, "not tested")
+    for one, own in zip(results, (parts, parts / 2), strict=True):
+        one["parts"] = {"nab_standard": own.tolist()}
+    (found,) = verdicts.comparisons(results, ["nab_standard"], 0)
+    assert (found["difference"], found["verdict"]) == (pytest.approx(34), "better")
+    assert found["interval"][0] < 34 < found["interval"][1]
+
+
+def test_an_oracle_and_a_lone_detector_are_not_compared():
+    assert said([entry("mine"), entry("best", about={"oracle": True})], "f1") == []
+
+
+def test_one_line_says_why_the_metrics_disagree():
+    results = [
+        entry("prompt", event_f1=0.9, f1=0.1, recall=0.1, mcc=0.5),
+        entry("always", event_f1=0.2, f1=0.2, recall=1.0, mcc=0.0),
+    ]
+
+    def notes(*metrics):
+        return list(verdicts.notes(verdicts.comparisons(results, metrics, 0)))
+
+    (line,) = notes("event_f1", "f1", "mcc")
+    assert "prompt leads on Event F1, which wants one alarm in each incident" in line
+    assert "always leads on F1, which wants an alarm on every anomalous point" in line
+    assert notes("event_f1", "mcc", "recall") == []
