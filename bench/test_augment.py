@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from streamgauge.experiments.augment import evaluate_augmentation
-from streamgauge.experiments.augment.design import Design
+from streamgauge.experiments.augment.data import AugmentData
 from streamgauge.experiments.augment.plan import MODELS, RATIOS
 from streamgauge.experiments.logs.specs import model_spec
 from streamgauge.logs import Encoder, Sessions, read_log, read_pool
@@ -39,9 +39,9 @@ def test_table(measure, shared, ratios):
 
 def test_fits_alone(figure, shared, ratios):
     """scikit-learn's `fit` on ready matrices, dense or sparse, whichever is faster for each."""
-    design, seconds = Design.of(*read(shared), "time", None, 0), 0
+    data, seconds = AugmentData.of(*read(shared), "time", None, 0), 0
     for ratio in ratios:
-        train = Sessions.concat([design.real.train, design.draw(design.size(ratio, True), True, 0)])
+        train = Sessions.concat([data.real.train, data.draw(data.size(ratio, True), True, 0)])
         sparse = Encoder(train).counts(train)
         forms = [sparse, sparse.toarray() if sparse.shape[1] < _HOPELESS else sparse]
         for model in MODELS:

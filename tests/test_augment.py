@@ -9,7 +9,8 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import streamgauge as sg
-from streamgauge.experiments.augment import cells
+from streamgauge.engine import software
+from streamgauge.experiments.augment import training
 from streamgauge.experiments.augment.change import change
 from streamgauge.logs import Sessions, read_log, read_pool
 from streamgauge.report.tables import tables
@@ -202,8 +203,10 @@ class TestKept:
     @pytest.fixture
     def run(self, tmp_path, monkeypatch):
         """Returns the figures, and how many cells were trained."""
-        trained, original = [], cells.run_cell
-        monkeypatch.setattr(cells, "run_cell", lambda *a: trained.append(a) or original(*a))
+        trained, original = [], training.train_and_count
+        monkeypatch.setattr(
+            training, "train_and_count", lambda *a: trained.append(a) or original(*a)
+        )
 
         def run(real=REAL, pool=POOL, model="tree", **settings):
             trained.clear()
@@ -248,10 +251,25 @@ class TestKept:
 
     def test_a_damaged_cell_is_run_again(self, run, tmp_path):
         whole = run()[0]
-        damage = "", "[]", '{"counts": [[1, 2, 3, 4]], "seconds": 1}', '{"counts": 3}'
-        for file, text in zip(tmp_path.iterdir(), damage, strict=False):
+        files = list(tmp_path.iterdir())
+        one_more = files[0].read_text().replace("[[", "[[1", 1)
+        damage = one_more, "", "[]", '{"result": 3}'
+        for file, text in zip(files, damage, strict=False):
             file.write_text(text)
         assert run() == (whole, 4)
+
+    def test_cells_of_the_first_release_are_run_again_and_left_alone(self, run, tmp_path):
+        whole, released = run()[0], '{"counts": [[1, 0, 0, 0]], "seconds": 1.0}'
+        for file in tmp_path.iterdir():
+            file.write_text(released)
+        (old := tmp_path / f"{'0' * 64}.json").write_text(released)
+        assert run() == (whole, 6)
+        assert old.read_text() == released
+
+    def test_cells_of_other_software_are_run_again(self, run, monkeypatch):
+        run()
+        monkeypatch.setattr(software, "build", lambda: "another")
+        assert run()[1] == 6
 
 
 @pytest.mark.parametrize(
@@ -264,10 +282,12 @@ def test_anomalygen_s_pools_are_read(shared, system, size, anomalous):
 
 
 def test_overlapping_windows_are_resampled_together(shared):
-    from streamgauge.experiments.augment.design import Design
+    from streamgauge.experiments.augment.data import AugmentData
 
     real = read_log(shared / "data/logs/loghub_2k/Zookeeper_2k.log", window=40, step=2)
     assert (
-        Design.of(real, read_pool(shared / "data/anomalygen/zookeeper"), "time", None, 0).stretch
+        AugmentData.of(
+            real, read_pool(shared / "data/anomalygen/zookeeper"), "time", None, 0
+        ).stretch
         == 20
     )

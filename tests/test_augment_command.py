@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from streamgauge.experiments.augment import cells
+from streamgauge.experiments.augment import training
 from streamgauge.logs import read_pool
 from tests.commands import command, record_of
 from tests.test_augment import POOL, REAL, figures
@@ -88,16 +88,16 @@ def test_cells_are_kept_until_the_table_is_whole(augment, tmp_path, monkeypatch)
     run, kept, original = (
         (*augment, "pool", "-m", "tree", *TABLE),
         tmp_path / "cache/cells",
-        cells.run_cell,
+        training.train_and_count,
     )
 
-    def interrupted(design, cell):
+    def interrupted(data, cell):
         if cell.synthetic == 200:
             raise KeyboardInterrupt
-        return original(design, cell)
+        return original(data, cell)
 
     with monkeypatch.context() as patch:
-        patch.setattr(cells, "run_cell", interrupted)
+        patch.setattr(training, "train_and_count", interrupted)
         assert command(*run).status == 130
     resumed = record_of(*run)
     assert resumed["notes"][-1].endswith("same data and settings: 4.")

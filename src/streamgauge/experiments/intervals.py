@@ -1,12 +1,37 @@
-"""How far a mean over streams can be trusted, and whether two detectors really differ."""
+"""How far a figure can be trusted, and whether two really differ. Every protocol asks here."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-_DRAWS = 2000
-_LEVEL = 0.05
+from streamgauge._arrays import Floats
+
+DRAWS = 2000  # Resamples. Each end of an interval then has 50 beyond it.
+
+_LEVEL = 0.05  # The chance that an interval misses, or that noise passes for a difference.
+_SLICES = 10  # Of the draws, so that many rows need no matrix of all draws by all rows.
+
+
+def resampled_sums(rows: ArrayLike, rng: np.random.Generator) -> Floats:
+    """The bootstrap: `DRAWS` times, the sum of as many rows as there are, drawn with replacement.
+
+    >>> resampled_sums([[1, 5], [1, 5], [1, 5]], np.random.default_rng(0))[0]
+    array([ 3., 15.])
+    """
+    array = np.asarray(rows, float)
+    sums = []
+    for _ in range(_SLICES):
+        picks = rng.choice(len(array), (DRAWS // _SLICES, len(array)))
+        times = [np.bincount(picked, minlength=len(array)) for picked in picks]
+        sums.append(np.tensordot(times, array, axes=1))
+    return np.concatenate(sums)
+
+
+def middle(draws: Floats) -> list[float]:
+    """The ends of the middle 95% of the draws."""
+    return [float(end) for end in np.quantile(draws, [_LEVEL / 2, 1 - _LEVEL / 2])]
 
 
 def interval(values: Sequence[float], seed: int = 0) -> list[float]:
@@ -15,10 +40,26 @@ def interval(values: Sequence[float], seed: int = 0) -> list[float]:
     >>> interval([0.2, 0.4, 0.4, 0.6, 0.9])
     [0.3..., 0.7...]
     """
-    array, rng = np.asarray(values), np.random.default_rng(seed)
-    # In slices, so that thousands of streams need no matrix of thousands by thousands.
-    means = [rng.choice(array, (_DRAWS // 10, len(array))).mean(axis=1) for _ in range(10)]
-    return [float(end) for end in np.quantile(means, [_LEVEL / 2, 1 - _LEVEL / 2])]
+    return middle(resampled_sums(values, np.random.default_rng(seed)) / len(values))
+
+
+def ratio_interval(above: ArrayLike, below: ArrayLike, seed: int = 0) -> list[float]:
+    """The same for a ratio of two sums of counts, such as F1. With nothing below, it is 0.
+
+    >>> ratio_interval([1, 0, 1, 1], [1, 1, 1, 1])
+    [0.25, 1.0]
+    """
+    sums = resampled_sums(np.column_stack([above, below]), np.random.default_rng(seed))
+    return middle(sums[:, 0] / sums[:, 1].clip(1))
+
+
+def could_be_chance(differences: Floats, seed: int = 0) -> bool:
+    """Whether random signs often give as large a sum. With five or fewer they always do."""
+    rng, shape = np.random.default_rng(seed), (DRAWS // _SLICES, len(differences))
+    sums = np.abs([(rng.choice([-1, 1], shape) * differences).sum(1) for _ in range(_SLICES)])
+    drawn = (sums >= abs(differences.sum()) - 1e-12).mean()
+    least = 2.0 ** (1 - np.count_nonzero(differences))
+    return bool(max(drawn, least) > _LEVEL)
 
 
 def compare(first: Sequence[float], second: Sequence[float], seed: int = 0) -> dict[str, Any]:
@@ -30,16 +71,10 @@ def compare(first: Sequence[float], second: Sequence[float], seed: int = 0) -> d
     >>> compare([0.9, 0.8, 0.7], [0.1, 0.2, 0.3])["within_noise"]
     True
     """
-    differences, rng = np.subtract(first, second), np.random.default_rng(seed)
+    differences = np.subtract(first, second)
     low, high = interval(differences.tolist(), seed)
-    shape = _DRAWS // 10, len(differences)
-    flipped = np.abs([(rng.choice([-1, 1], shape) * differences).sum(axis=1) for _ in range(10)])
-    chance = max(
-        float((flipped >= abs(differences.sum()) - 1e-12).mean()),
-        2.0 ** (1 - np.count_nonzero(differences)),
-    )
     return {
         "difference": float(differences.mean()),
         "interval": [low, high],
-        "within_noise": bool(low <= 0 <= high or chance > _LEVEL),
+        "within_noise": low <= 0 <= high or could_be_chance(differences, seed),
     }

@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgauge._arrays import Ints
-from streamgauge.experiments.intervals import compare
+from streamgauge.experiments import intervals
 
 CEILING = 0.99  # An F1 that leaves no room to show a gain.
-
-_DRAWS = 2000
 
 
 def change(after: Ints, before: Ints, seed: int = 0) -> dict[str, Any]:
@@ -23,22 +21,20 @@ def change(after: Ints, before: Ints, seed: int = 0) -> dict[str, Any]:
     >>> change(right, half)
     {'difference': 0.33..., 'interval': [0.33..., 0.33...], 'within_noise': False}
     """
-    rng, (seeds, stretches, _) = np.random.default_rng(seed), after.shape
+    rng, seeds = np.random.default_rng(seed), len(after)
     totals = before.sum(axis=1, keepdims=True)
     by_seed = _f1(after.sum(axis=1)) - _f1(totals[:, 0])
-    weights = rng.multinomial(stretches, np.full(stretches, 1 / stretches), _DRAWS).astype(float)
-    draws = sum(_f1(weights @ a) - _f1(weights @ b) for a, b in zip(after, before, strict=True))
-    draws = draws / seeds
+    drawn = intervals.resampled_sums(np.moveaxis(np.array([after, before]), 2, 0), rng)
+    draws = (_f1(drawn[:, 0]) - _f1(drawn[:, 1])).mean(axis=1)
     if seeds > 1:
-        draws += rng.standard_t(seeds - 1, _DRAWS) * by_seed.std(ddof=1) / seeds**0.5
-    low, high = np.quantile(draws, [0.025, 0.975]).clip(-1, 1).tolist()
+        draws += rng.standard_t(seeds - 1, len(draws)) * by_seed.std(ddof=1) / seeds**0.5
+    low, high = intervals.middle(draws.clip(-1, 1))
     # What each stretch does alone. A change that rests on a handful of them proves nothing.
     alone = (_f1(totals + after - before) - _f1(totals)).mean(axis=0)
-    thin = compare(alone.tolist(), [0.0] * stretches, seed)["within_noise"]
     return {
         "difference": float(by_seed.mean()),
         "interval": [low, high],
-        "within_noise": low <= 0 <= high or thin,
+        "within_noise": low <= 0 <= high or intervals.could_be_chance(alone, seed),
     }
 
 

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from streamgauge.experiments.augment.change import CEILING
+from streamgauge.experiments.augment.data import PoolOverlap
 from streamgauge.experiments.logs import notes as log_notes
 
+_MOSTLY_SHARED = 0.5  # A pool with a smaller share of its events in the real log gets a warning.
 
-def about_pool(pool: Mapping[str, Any], overlap: Mapping[str, Any]) -> Iterator[str]:
+
+def about_pool(pool: Mapping[str, Any], overlap: PoolOverlap) -> Iterator[str]:
     """What the pool holds, and how much of it the real log has too."""
     yield from (f"Synthetic pool: {note}" for note in log_notes.about_data(pool))
     yield (
@@ -16,7 +19,7 @@ def about_pool(pool: Mapping[str, Any], overlap: Mapping[str, Any]) -> Iterator[
         f"cover {overlap['share_of_real_events']:.2%} of the real events and "
         f"{overlap['share_of_pool_events']:.2%} of the synthetic ones."
     )
-    if overlap["share_of_pool_events"] < 0.5:
+    if overlap["share_of_pool_events"] < _MOSTLY_SHARED:
         yield (
             "Most synthetic events are not in the real log. By counts or ids they say nothing "
             "about real ones, so a change may come from the class balance or the larger vocabulary."
@@ -28,15 +31,16 @@ def about_pool(pool: Mapping[str, Any], overlap: Mapping[str, Any]) -> Iterator[
         )
 
 
-def about_table(protocol: Mapping[str, Any], results: Sequence[dict[str, Any]]) -> Iterator[str]:
+def about_table(
+    protocol: Mapping[str, Any], results: Sequence[dict[str, Any]], unsupervised: Sequence[str]
+) -> Iterator[str]:
     """How to read the figures."""
     yield (
         f"Every cell has the same {protocol['test_sessions']:,} test sessions, all real, "
         f"{protocol['test_anomalies']:,} of them anomalous. "
         f"Fingerprint: {protocol['test_fingerprint'][:16]}."
     )
-    normal = (r["model"] for r in results if r["learns_from"] == "normal sessions")
-    if names := ", ".join(dict.fromkeys(normal)):
+    if names := ", ".join(dict.fromkeys(unsupervised)):
         yield f"Trained only on normal sessions, real and synthetic: {names}."
     if changed := [r for r in results if "change" in r]:
         yield (

@@ -11,16 +11,18 @@ import numpy as np
 from streamgauge._arrays import Ints
 from streamgauge._errors import DataError, UsageError
 from streamgauge._files import replacing
-from streamgauge.experiments.augment.cells import Outcome
-from streamgauge.experiments.augment.design import Design, fingerprint
+from streamgauge.experiments.augment.data import AugmentData, fingerprint
+from streamgauge.experiments.augment.training import CellCounts
 from streamgauge.logs import Sessions
 from streamgauge.sources.files import find_tables, uncompressed
 from streamgauge.sources.tables.answers import read_answers
 
 _CELL = re.compile(r"ratio-(\d+(?:\.\d+)?(?:e-\d+)?)(?:_seed-(\d+))?", re.IGNORECASE)
+_EXPORTED = re.compile(r"(?P<test_set>t[0-9a-f]{8})-\d+")  # A name from `_disguise`.
+_KEY = ("session", "session_id", "id")  # What the column of those names may be called.
 
 
-class System(NamedTuple):
+class OutsideSystem(NamedTuple):
     name: str
     files: dict[tuple[float, int], Path]  # Of answers, by ratio and seed.
 
@@ -31,14 +33,14 @@ def check_export(folder: Path) -> None:
         raise UsageError(f"--export needs a new or empty folder, and {folder} is not one")
 
 
-def export(design: Design, folder: Path, ratios: Sequence[float], seeds: Sequence[int]) -> None:
+def export(data: AugmentData, folder: Path, ratios: Sequence[float], seeds: Sequence[int]) -> None:
     """`train.jsonl`, what each ratio and seed adds to it, and `test.jsonl`."""
     (folder / "synthetic").mkdir(parents=True, exist_ok=True)
-    train, test, _ = design.real
+    train, test, _ = data.real
     _write(folder / "train.jsonl", train, _labels(train))
     for ratio in filter(None, ratios):
         for seed in seeds:
-            drawn = design.draw(design.size(ratio, True), True, seed)
+            drawn = data.draw(data.size(ratio, True), True, seed)
             _write(folder / f"synthetic/ratio-{ratio:g}_seed-{seed}.jsonl", drawn, _labels(drawn))
     order, names = _disguise(test)
     _write(folder / "test.jsonl", test[order], ({"session": name} for name in names))
@@ -67,7 +69,7 @@ def _write(path: Path, sessions: Sessions, fields: Iterable[dict[str, Any]]) -> 
             file.write(f"{line}\n".encode())
 
 
-def system(path: Path) -> System:
+def system(path: Path) -> OutsideSystem:
     """From a folder of files named for their cells. A lone file of any other name is ratio 0."""
     if not path.exists():
         raise DataError(f"{path} not found")
@@ -83,21 +85,22 @@ def system(path: Path) -> System:
     for (_, seed), file in files.items():
         if len(plain) > 1 and seed not in plain:
             raise DataError(f"{file} has no ratio-0_seed-{seed} to be compared with")
-    return System(str(path), dict(sorted(files.items())))
+    return OutsideSystem(str(path), dict(sorted(files.items())))
 
 
-def answered(design: Design, system: System) -> dict[float, dict[int, Outcome]]:
-    """One system's outcomes, by ratio and seed."""
-    order, names = _disguise(design.real.test)
-    outcomes: dict[float, dict[int, Outcome]] = {}
+def answered(data: AugmentData, system: OutsideSystem) -> dict[float, dict[int, CellCounts]]:
+    """One system's counts, by ratio and seed."""
+    order, names = _disguise(data.real.test)
+
+    def why_unknown(name: str) -> str:
+        exported = _EXPORTED.fullmatch(name)
+        if exported and not names[0].startswith(exported["test_set"]):
+            return "it is from another test set, so give the log and split as for --export"
+        return "there is no such session"
+
+    found: dict[float, dict[int, CellCounts]] = {}
     for (ratio, seed), file in system.files.items():
         alarms = np.empty(len(order), np.bool_)
-        try:
-            alarms[order] = read_answers(file, names, ("session", "session_id", "id")).alarms
-        except DataError as error:
-            if not re.search(rf'"(?!{names[0][:-1]})t[0-9a-f]{{8}}-\d+"', str(error)):
-                raise
-            advice = "it is from another test set, so give the log and split as for --export"
-            raise DataError(f"{error}: {advice}") from None
-        outcomes.setdefault(ratio, {})[seed] = Outcome(design.tally(alarms))
-    return outcomes
+        alarms[order] = read_answers(file, names, _KEY, why_unknown=why_unknown).alarms
+        found.setdefault(ratio, {})[seed] = CellCounts(by_stretch=data.tally(alarms), seconds=None)
+    return found

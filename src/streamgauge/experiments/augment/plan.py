@@ -8,46 +8,50 @@ from typing import Any, NamedTuple
 from streamgauge._errors import UsageError
 from streamgauge.engine.specs import Spec, check_seeds
 from streamgauge.experiments.augment import outside
-from streamgauge.experiments.augment.cells import Cell
-from streamgauge.experiments.augment.design import Design
+from streamgauge.experiments.augment.data import AugmentData
+from streamgauge.experiments.augment.training import Training
 from streamgauge.experiments.logs.protocol import checked_specs, parameters
 from streamgauge.experiments.logs.specs import model_spec
 from streamgauge.experiments.logs.splits import check_split
 from streamgauge.logs.files import Name
 from streamgauge.logs.models.encodings import Embed
 
-MODELS = ("tree", "knn", "slfn")
-RATIOS = (0, 0.001, 0.01, 0.1, 1)
-SEEDS = 5
-MAX_RATIO = 100
+MODELS = ("tree", "knn", "slfn")  # The paper's classical models, which need no PyTorch.
+RATIOS = (0, 0.001, 0.01, 0.1, 1)  # The paper's numbers of synthetic sessions for each real one.
+SEEDS = 5  # Repeats of each cell.
+MAX_RATIO = 100  # Every session drawn is a copy in memory.
 
 
 class Entrant(NamedTuple):
     """A model with one encoding."""
 
-    name: str
+    model: str
     encoding: str | None
+    label: str  # Both, as a table shows them.
     supervised: bool
     parameters: dict[str, Any]
     specs: dict[int, Spec]  # By seed.
     named: bool  # Its name and parameters say all about it, which an object's do not.
 
-    def cell(self, design: Design, ratio: float, seed: int) -> tuple[str, Cell]:
-        """A key and a cell. Cells that must come out the same have the same key."""
-        spec, size = self.specs[seed], design.size(ratio, self.supervised)
-        who = (self.name, sorted(spec.parameters.items())) if self.named else id(spec)
-        return repr((who, size, seed if size else None)), Cell(spec, size, seed)
+    def training(self, data: AugmentData, ratio: float, seed: int) -> Training:
+        return Training(self.specs[seed], data.size(ratio, self.supervised), seed)
+
+    def key(self, data: AugmentData, ratio: float, seed: int) -> str:
+        """Cells that must come out the same have the same key, and are trained once."""
+        spec, size, _ = self.training(data, ratio, seed)
+        who = (self.model, sorted(spec.parameters.items())) if self.named else id(spec)
+        return repr((who, size, seed if size else None))
 
 
 @dataclass(frozen=True)
-class Plan:
+class AugmentPlan:
     entrants: list[Entrant]
     ratios: list[float]  # Rising from 0.
     seeds: list[int]  # The first is the split's too.
     split: str
     train_fraction: float | None
     export: Path | None
-    answers: list[outside.System]
+    answers: list[outside.OutsideSystem]
 
     @classmethod
     def of(
@@ -61,7 +65,7 @@ class Plan:
         train_fraction: float | None,
         export: Name | None,
         answers: Sequence[Name],
-    ) -> "Plan":
+    ) -> "AugmentPlan":
         check_split(split, train_fraction, seed)
         if split == "prequential":
             raise UsageError("the test set must stay fixed: split by time or at random")
@@ -101,4 +105,7 @@ def _entrant(model: Any, encoding: str | Embed | None, seeds: list[int]) -> Entr
     used = getattr(built, "encoding", None)
     shown = getattr(used, "__name__", type(used).__name__) if callable(used) else used
     named = isinstance(model, str) and not callable(used)
-    return Entrant(first.name, shown, built.supervised, parameters(first, built), specs, named)
+    stated = "encoding" in model_spec(model).parameters  # Then its name shows it already.
+    label = f"{first.name}, {shown}" if shown and not stated else first.name
+    settings = parameters(first, built)
+    return Entrant(first.name, shown, label, built.supervised, settings, specs, named)

@@ -1,53 +1,60 @@
-"""Outcomes -> the record's entries, and its plot."""
+"""Counts -> the record's entries, and its plot."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamgauge.experiments.augment.cells import Outcome
+from streamgauge._arrays import Ints
 from streamgauge.experiments.augment.change import CEILING, change
-from streamgauge.experiments.record import result
+from streamgauge.experiments.augment.training import CellCounts
+from streamgauge.experiments.record import Row, result
 from streamgauge.scoring.formulas import Counts, summary
 
 Entry = dict[str, Any]
 
 
-def entries(
-    model: str,
-    encoding: str | None,
-    outcomes: Mapping[float, Mapping[int, Outcome]],
-    sizes: Mapping[float, int],
-    **about: Any,
-) -> Iterator[Entry]:
-    """One for each ratio, with a stream for each seed. `outcomes` rise by ratio."""
-    plain, at_ceiling = outcomes.get(0), False
-    for ratio, by_seed in outcomes.items():
-        streams = {
-            f"seed {seed}": summary(Counts(*counts.sum(axis=0).tolist())) | {"seconds": seconds}
-            for seed, (counts, seconds) in by_seed.items()
-        }
-        name = f"{label(model, encoding)}, ratio {ratio:g}"
-        cell: Entry = {
-            "model": model,
-            "encoding": encoding,
-            "ratio": ratio,
-            "synthetic": sizes[ratio],
-        }
-        entry = result(name, streams, **cell, **about)
+class RatioSeries(NamedTuple):
+    """One model's counts at every ratio: a section of the table, and a line of the plot."""
+
+    model: str
+    encoding: str | None
+    label: str
+    counts: Mapping[float, Mapping[int, CellCounts]]  # By rising ratio, then by seed.
+    sizes: Mapping[float, int]  # Synthetic sessions, by ratio.
+
+
+def entries(series: RatioSeries, **about: Any) -> Iterator[Entry]:
+    """One for each ratio, with a stream for each seed."""
+    plain, at_ceiling = series.counts.get(0), False
+    for ratio, by_seed in series.counts.items():
+        entry = result(
+            f"{series.label}, ratio {ratio:g}",
+            {f"seed {seed}": _row(counts) for seed, counts in by_seed.items()},
+            model=series.model,
+            encoding=series.encoding,
+            label=series.label,
+            ratio=ratio,
+            synthetic=series.sizes[ratio],
+            **about,
+        )
         if not ratio:
             at_ceiling = entry["mean"]["f1"] >= CEILING
         elif plain:
             # An outside system may have one run at ratio 0, which then stands for every seed.
-            before = [plain.get(seed, next(iter(plain.values()))).counts for seed in by_seed]
-            after = [outcome.counts for outcome in by_seed.values()]
-            entry["change"] = change(np.array(after), np.array(before))
+            before = [plain.get(seed, next(iter(plain.values()))) for seed in by_seed]
+            entry["change"] = change(_stacked(by_seed.values()), _stacked(before))
         yield entry | {"at_ceiling": at_ceiling}
 
 
-def label(model: str, encoding: str | None) -> str:
-    return f"{model}, {encoding}" if encoding and f"={encoding}" not in model else model
+def _row(counts: CellCounts) -> Row:
+    total = Counts(*np.sum(counts["by_stretch"], axis=0).tolist())
+    return summary(total) | {"seconds": counts["seconds"]}
+
+
+def _stacked(by_seed: Iterable[CellCounts]) -> Ints:
+    return np.array([counts["by_stretch"] for counts in by_seed])
 
 
 def plots(series: Sequence[Sequence[Entry]]) -> list[dict[str, Any]]:
@@ -60,7 +67,7 @@ def plots(series: Sequence[Sequence[Entry]]) -> list[dict[str, Any]]:
         by_seed = [[row["f1"] for row in entry["streams"].values()] for entry in line]
         lines.append(
             {
-                "name": label(line[0]["model"], line[0]["encoding"]),
+                "name": line[0]["label"],
                 "x": [math.log10(entry["ratio"]) if entry["ratio"] else zero for entry in line],
                 "y": [entry["mean"]["f1"] for entry in line],
                 "low": list(map(min, by_seed)),

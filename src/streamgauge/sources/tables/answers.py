@@ -1,6 +1,6 @@
 """An outside system's answers: one row for each thing that it was asked about."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,11 +25,16 @@ class Answers(NamedTuple):
 
 
 def read_answers(
-    path: Path, ids: Sequence[str], key: Sequence[str], texts: Sequence[str] = ()
+    path: Path,
+    ids: Sequence[str],
+    key: Sequence[str],
+    texts: Sequence[str] = (),
+    why_unknown: Callable[[str], str] | None = None,
 ) -> Answers:
     """Exactly one answer for each of `ids`, from a table in any row order.
 
-    `key` has the names that the id column may have; messages use the first.
+    `key` has the names that the id column may have; messages use the first. `why_unknown` says
+    what is wrong with an id that was not asked about.
 
     >>> _ = Path("a.csv").write_text("Case;Anomaly;Why\\nb;yes;disk\\na;0;\\n")
     >>> read_answers(Path("a.csv"), ["a", "b"], ["case"], texts=["why"])
@@ -43,7 +48,8 @@ def read_answers(
         names = cells.texts(column)
         for i, name in enumerate(names):
             if name not in rows:
-                raise cells.BadCell(i, name, f"there is no such {key[0]}")
+                why = why_unknown(name) if why_unknown else f"there is no such {key[0]}"
+                raise cells.BadCell(i, name, why)
             if answered[rows[name]]:
                 raise cells.BadCell(i, name, f"that {key[0]} is answered twice")
             answered[rows[name]] = True

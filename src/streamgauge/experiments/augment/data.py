@@ -4,21 +4,32 @@ import hashlib
 import json
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
-from streamgauge._arrays import Bools, Ints
+from streamgauge._arrays import Bools
 from streamgauge._errors import DataError, UsageError
 from streamgauge.experiments.logs.splits import Split, split_log
 from streamgauge.logs import Log, Sessions
 from streamgauge.logs.sessions import ANOMALY, UNLABELLED
 
-_STRETCHES = 200
+_STRETCHES = 200  # The most parts that the test set is cut into, each to be resampled whole.
+
+
+class PoolOverlap(TypedDict):
+    """How much of the pool is also in the real log."""
+
+    real_templates: int
+    pool_templates: int
+    shared_templates: list[str]
+    share_of_pool_events: float
+    share_of_real_events: float
+    test_sessions_in_pool_only: int
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class AugmentData:
     """The split is made before the pool is looked at, so nothing synthetic can be tested on."""
 
     real: Split
@@ -28,7 +39,7 @@ class Design:
     @classmethod
     def of(
         cls, real: Log, pool: Log, split: str, train_fraction: float | None, seed: int
-    ) -> "Design":
+    ) -> "AugmentData":
         train, test, protocol = split_log(real, split, train_fraction, seed)
         if not protocol["labelled"]:
             raise DataError(f"{real.data['name']} has no labels to score against; give --labels")
@@ -60,8 +71,8 @@ class Design:
         # The second number keeps the draw apart from whatever else has this seed.
         return self.pool[np.random.default_rng([seed, 1]).choice(rows, size)]
 
-    def tally(self, alarms: Bools) -> Ints:
-        """TP, FP, FN and TN in each stretch of the test set: shape (stretches, 4)."""
+    def tally(self, alarms: Bools) -> list[list[int]]:
+        """TP, FP, FN and TN in each stretch of the test set."""
         labels = self.real.test.labels
         if np.shape(alarms) != labels.shape:
             raise UsageError(
@@ -69,18 +80,24 @@ class Design:
             )
         stretches = np.arange(len(labels)) // self.stretch
         cells = 4 * stretches + 2 * np.logical_not(alarms) + (labels != ANOMALY)
-        return np.bincount(cells, minlength=4 * (stretches[-1] + 1)).reshape(-1, 4)
+        counts = np.bincount(cells, minlength=4 * (stretches[-1] + 1))
+        return list(counts.reshape(-1, 4).tolist())
 
-    def anonymous(self) -> "Design":
+    def identity(self) -> list[Any]:
+        """JSON data that differs if anything here does that could change a cell's counts."""
+        parts = self.real.train, self.real.test, self.pool
+        # A model's columns are in the order of the event ids, so the numbering matters too.
+        return [*map(fingerprint, parts), self.pool.vocabulary.originals, self.stretch]
+
+    def anonymous(self) -> "AugmentData":
         """With no keys or line numbers, which no model needs and a worker need not be sent."""
         train, test, pool = (
             replace(part, keys=np.full(len(part), None), lines=np.zeros_like(part.lines))
-            for part in (*self.real[:2], self.pool)
+            for part in (self.real.train, self.real.test, self.pool)
         )
-        return Design(Split(train, test, self.real.protocol), pool, self.stretch)
+        return AugmentData(Split(train, test, self.real.protocol), pool, self.stretch)
 
-    def overlap(self) -> dict[str, Any]:
-        """How much of the pool is also in the real log."""
+    def overlap(self) -> PoolOverlap:
         train, test, _ = self.real
         in_train, in_test, in_pool = (
             np.bincount(part.events, minlength=len(self.pool.vocabulary))
