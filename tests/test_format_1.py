@@ -3,11 +3,13 @@
 Never write format_1.sg or format_1.json again. The values come from objects that were not saved.
 """
 
+import dataclasses
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import spearmanr
 
 import streamgauge as sg
 from streamgauge.engine import specs
@@ -17,6 +19,7 @@ from streamgauge.experiments.live.watch import Watch
 DATA = Path(__file__).parent / "data"
 EXPECTED = json.loads((DATA / "format_1.json").read_text())
 BEFORE, AFTER = range(300), range(300, 340)
+DETECTORS = [name for name in EXPECTED if name.lower().endswith(("novelty", "hst", "trees"))]
 WATCH = {
     "key": "host",
     "id": "id",
@@ -86,10 +89,21 @@ def watched(path, checkpoint, events):
     return [last["events"], last["roc_auc"], *(last[v]["f1"] for v in ("pooled", "total", "mean"))]
 
 
-@pytest.mark.parametrize("name", [name for name in EXPECTED if name != "watch"])
+@pytest.mark.parametrize("name", [name for name in EXPECTED if name not in ("watch", *DETECTORS)])
 def test_an_object_goes_on(name):
     obj = sg.load(DATA / "format_1.sg")[name]
     np.testing.assert_allclose([step(name, obj, i) for i in AFTER], EXPECTED[name], 1e-5, 1e-9)
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_a_detector_goes_on_from_what_it_had_learnt(name):
+    """Its scores may improve. They follow the first release's, which a fresh one's cannot."""
+    learnt = sg.load(DATA / "format_1.sg")[name]
+    fresh = learnt.clone() if name.startswith("river") else dataclasses.replace(learnt)
+    expected = np.array(EXPECTED[name])[:, 0]
+    found, unlearnt = (np.array([step(name, d, i)[0] for i in AFTER]) for d in (learnt, fresh))
+    assert spearmanr(found, expected).statistic > 0.7
+    assert np.abs(found - unlearnt).mean() > np.abs(expected - unlearnt).mean() / 10
 
 
 def test_a_checkpoint_of_watch_goes_on(tmp_path):

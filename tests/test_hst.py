@@ -51,7 +51,7 @@ def test_each_cut_lies_well_inside_its_node_and_all_features_are_used():
 
     for root in naive.river_twin(detector).trees:
         check(root, dict.fromkeys(range(3), (0, 1)))
-    assert np.bincount(detector._forest.features.ravel()) / 2560 == pytest.approx(1 / 3, abs=0.04)
+    assert np.bincount(detector.forest(3).features.ravel()) / 2560 == pytest.approx(1 / 3, abs=0.04)
 
 
 def test_the_seed_chooses_the_trees():

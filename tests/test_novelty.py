@@ -122,7 +122,7 @@ def test_a_restart_does_not_depend_on_chunks_or_on_scoring_first():
     for x in values.tolist():
         scores.append(detector.score_one(x))
         detector.learn_one(x)
-    assert detector._state.tally[3] < 1000  # Its age.
+    assert detector.state[3] < 1000  # Its age.
     assert scores == Novelty().run(values).scores.tolist()
 
 
@@ -145,7 +145,7 @@ def test_a_higher_threshold_keeps_only_the_start_of_each_incident():
 def test_a_damaged_count_is_refused_before_it_is_used_as_an_index(place):
     detector = Novelty()
     detector.run(noise(100))
-    detector._state.tally[place] = -1e9
+    detector.state[place] = -1e9
     with pytest.raises(sg.DataError, match="damaged"):
         detector.run([1.0])
 

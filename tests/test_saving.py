@@ -128,15 +128,21 @@ def test_a_pickle_is_not_run(path):
         ('"window":5', '"window":500'),
         ('"<f8"', '"<i8"'),
         ('"<f8"', '"|O"'),
-        ("[6,6]", "[36]"),
-        ("[6,6]", "[6000000000,6]"),
-        ('"ring"', '"other"'),
+        ("[37]", "[36]"),
+        ("[37]", "[37,1]"),
+        ("[37]", "[6000000000,6]"),
+        ('"width":1', '"width":2'),
+        ('"version":1', '"version":99'),
+        ('"state"', '"other"'),
+        ('"gaussian"', '"os:system"'),
         ('"gaussian"', '"future"'),
-        ('"Detector"', '"os.system"'),
+        ('"Detector@2"', '"os.system"'),
     ],
 )
 def test_arrays_that_do_not_fit_never_reach_a_kernel(path, old, new):
-    sg.save(Gaussian(window=5), path)
+    detector = Gaussian(window=5)
+    detector.step(1.0)
+    sg.save(detector, path)
     forge(path, lambda text: text.replace(old, new))
     with pytest.raises(sg.DataError, match="cannot be loaded"):
         sg.load(path)

@@ -13,31 +13,35 @@ that would lead a kernel outside an array. Store little, and rebuild the rest.
 
 To change what a class stores, add a function to its tuple `UPGRADES`. The first one takes a state
 of version 1 to version 2, and so on. A file says "KIND" for version 1 and "KIND@2" for version 2.
+A detector has steps of its own, for the layout of its state: see `Detector.UPGRADES`.
 """
 
-import dataclasses
 import hashlib
 import json
 import math
 import os
 import pkgutil
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamgauge._errors import DataError, UsageError
 from streamgauge._files import replacing
 from streamgauge._times import MICROSECOND
 from streamgauge.detectors import BY_NAME, Detector
+from streamgauge.detectors.buffers import pack
 
 FORMAT = 1
 
 # The tag in the file, which never changes, and the class's public name now.
 _KINDS = {
+    "Bank": "streamgauge.detectors.keyed:Bank",
     "EventScorer": "streamgauge:EventScorer",
     "KeyedScorer": "streamgauge:KeyedScorer",
     "LateLabels": "streamgauge:LateLabels",
@@ -53,6 +57,45 @@ _TAGS = {home.partition(":")[2]: tag for tag, home in _KINDS.items()}
 _MAGIC = b"streamgauge "
 _DTYPES = ("|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8")
 _SCALARS = {str, int, float, bool, type(None)}
+_PIECE = 1 << 20  # Bytes of an array that are copied at a time.
+
+
+class _ArrayQueue:
+    """The arrays that will follow the JSON. They are not copied."""
+
+    def __init__(self) -> None:
+        self.arrays: list[NDArray[Any]] = []
+        self.size = 0
+
+    def add(self, array: NDArray[Any]) -> int:
+        """Its offset."""
+        self.arrays.append(array)
+        self.size += array.nbytes
+        return self.size - array.nbytes
+
+    def pieces(self) -> Iterator[bytes]:
+        for array in filter(np.size, map(np.atleast_1d, self.arrays)):
+            dtype, rows = array.dtype.newbyteorder("<"), max(_PIECE // array[0].nbytes, 1)
+            for start in range(0, len(array), rows):
+                yield array[start : start + rows].astype(dtype, copy=False).tobytes()
+
+
+class _ArrayReader:
+    """The arrays of a file that stands at their start, each read straight into its place."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._start = file, file.tell()
+        self._size = file.seek(0, os.SEEK_END) - self._start
+
+    def read(self, dtype: str, shape: list[int], offset: int) -> NDArray[Any]:
+        if dtype not in _DTYPES or min(shape, default=0) < 0:
+            raise ValueError(f"an array has type {dtype!r} and shape {shape}")
+        if not 0 <= offset <= self._size - math.prod(shape) * np.dtype(dtype).itemsize:
+            raise ValueError(f"an array of shape {shape} lies outside the file")
+        array = np.empty(shape, dtype)
+        self._file.seek(self._start + offset)
+        self._file.readinto(array.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+        return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
@@ -65,13 +108,16 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
     >>> load("state.sg")["detector"].step(3.0) == detector.step(3.0)
     True
     """
-    arrays = bytearray()
+    arrays = _ArrayQueue()
     text = json.dumps(_encode(obj, arrays), separators=(",", ":")).encode() + b"\n"
-    digest = hashlib.sha256(text)
-    digest.update(arrays)
+    first, digest = b"%s%d\n" % (_MAGIC, FORMAT), hashlib.sha256(text)
     with replacing(path) as file:
-        file.writelines([b"%s%d\n%s\n" % (_MAGIC, FORMAT, digest.hexdigest().encode()), text])
-        file.write(arrays)
+        file.writelines([first, b"0" * 64 + b"\n", text])
+        for piece in arrays.pieces():
+            digest.update(piece)
+            file.write(piece)
+        file.seek(len(first))
+        file.write(digest.hexdigest().encode())
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -91,20 +137,19 @@ def load(path: str | os.PathLike[str]) -> Any:
                 f"{path}: saved in format {int(version)}, and this release reads format {FORMAT}; "
                 "upgrade streamgauge"
             )
-        checksum, text, arrays = file.readline(65), file.readline(), file.read()
-    digest = hashlib.sha256(text)
-    digest.update(arrays)
-    if checksum != digest.hexdigest().encode() + b"\n":
-        raise DataError(f"{path}: damaged: its content does not match its checksum")
-    try:
-        return _decode(json.loads(text), arrays)
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError) as error:
-        raise DataError(f"{path}: cannot be loaded: {error!r}") from error
-    except ValueError as error:
-        raise DataError(f"{path}: cannot be loaded: {error}") from error
+        checksum, start = file.readline(65), file.tell()
+        if checksum != hashlib.file_digest(file, "sha256").hexdigest().encode() + b"\n":
+            raise DataError(f"{path}: damaged: its content does not match its checksum")
+        file.seek(start)
+        try:
+            return _decode(json.loads(file.readline()), _ArrayReader(file))
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError) as error:
+            raise DataError(f"{path}: cannot be loaded: {error!r}") from error
+        except ValueError as error:
+            raise DataError(f"{path}: cannot be loaded: {error}") from error
 
 
-def _encode(value: Any, arrays: bytearray) -> Any:
+def _encode(value: Any, arrays: _ArrayQueue) -> Any:
     kind = type(value)
     if kind in _SCALARS:
         return value
@@ -121,14 +166,12 @@ def _encode(value: Any, arrays: bytearray) -> Any:
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         return _encode(value.item(), arrays)
     if kind is np.ndarray and (dtype := value.dtype.newbyteorder("<").str) in _DTYPES:
-        offset = len(arrays)
-        arrays += value.astype(dtype, copy=False).tobytes()
-        return {"array": [dtype, value.shape, offset]}
+        return {"array": [dtype, value.shape, arrays.add(value)]}
     name, state = _dump(value)
     return {name: _encode(state, arrays)}
 
 
-def _decode(value: Any, arrays: bytes) -> Any:
+def _decode(value: Any, arrays: _ArrayReader) -> Any:
     if type(value) is list:
         return [item if type(item) in _SCALARS else _decode(item, arrays) for item in value]
     if type(value) is not dict:
@@ -137,11 +180,7 @@ def _decode(value: Any, arrays: bytes) -> Any:
     if tag == "dict":
         return {name: _decode(item, arrays) for name, item in content.items()}
     if tag == "array":
-        dtype, shape, offset = content
-        if dtype not in _DTYPES or min(shape, default=0) < 0:
-            raise ValueError(f"an array has type {dtype!r} and shape {shape}")
-        array = np.frombuffer(arrays, dtype, math.prod(shape), offset).reshape(shape)
-        return array.astype(array.dtype.newbyteorder("="))
+        return arrays.read(*content)
     content = _decode(content, arrays)
     if tag == "tuple":
         return tuple(content)
@@ -154,10 +193,8 @@ def _decode(value: Any, arrays: bytes) -> Any:
 
 def _dump(obj: Any) -> tuple[str, dict[str, Any]]:
     kind = type(obj)
-    for name, detector in BY_NAME.items():
-        if kind is detector:
-            parameters = {f.name: getattr(obj, f.name) for f in dataclasses.fields(obj) if f.init}
-            return "Detector", {"name": name, "parameters": parameters, "state": _learnt(obj)}
+    if isinstance(obj, Detector):
+        return "Detector@2", {"name": _detector_name(kind), **obj.to_saved()}
     if kind.__module__ == "streamgauge.river.detectors":
         return "RiverDetector", {
             "name": kind.__name__,
@@ -178,16 +215,15 @@ def _dump(obj: Any) -> tuple[str, dict[str, Any]]:
 
 
 def _restore(kind: str, state: dict[str, Any]) -> Any:
-    if kind == "Detector" and state["name"] in BY_NAME:
-        detector = BY_NAME[state["name"]](**state["parameters"])
-        _teach(detector, state["state"])
-        return detector
+    tag, _, version = kind.partition("@")
+    if tag == "Detector":
+        state = upgraded(state, int(version or 1), [_in_one_buffer], tag)
+        return _detector_class(state["name"]).from_saved(state)
     if kind == "RiverDetector" and state["name"] in (cls.__name__ for cls in BY_NAME.values()):
         model = getattr(import_module("streamgauge.river"), state["name"])(**state["parameters"])
         model.learn_one(dict.fromkeys(state["features"], 0.0))  # This is how it learns their names.
         model.detector = state["detector"]
         return model
-    tag, _, version = kind.partition("@")
     if tag not in _KINDS:
         name = state["name"] if kind.endswith("Detector") else tag
         raise ValueError(f"this release does not know {name!r}; upgrade streamgauge")
@@ -204,24 +240,28 @@ def upgraded(state: Any, version: int, steps: Sequence[Callable[[Any], Any]], wh
     return state
 
 
-def _learnt(detector: Detector) -> dict[str, Any]:
-    return detector._state._asdict() if detector._state else {}
+def _detector_name(cls: type[Detector]) -> str:
+    names = {ours: name for name, ours in BY_NAME.items()}
+    return names.get(cls, f"{cls.__module__}:{cls.__qualname__}")
 
 
-def _teach(detector: Detector, saved: dict[str, Any]) -> None:
-    """Fill a new detector's own arrays, so that its kernels get no shape they do not expect."""
-    # An axis that is empty until the first event gives the number of features.
-    features = [
-        size
-        for name, array in _learnt(detector).items()
-        for unset, size in zip(array.shape, saved[name].shape, strict=True)
-        if size and not unset
-    ]
-    if features:
-        detector.run(np.zeros((1, min(features))))
-    for name, array in _learnt(detector).items():
-        if (saved[name].shape, saved[name].dtype) != (array.shape, array.dtype):
-            raise ValueError(
-                f"{type(detector).__name__}'s {name} must be {array.dtype} of shape {array.shape}"
-            )
-        array[...] = saved[name]
+def _detector_class(name: str) -> type[Detector]:
+    """One of ours, or a user's whose module is already imported: a file must not run code."""
+    if name in BY_NAME:
+        return BY_NAME[name]
+    module, _, path = name.partition(":")
+    if not path:
+        raise ValueError(f"this release does not know {name!r}; upgrade streamgauge")
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    if not (isinstance(found, type) and issubclass(found, Detector)):
+        raise ValueError(f"it holds the detector {path} of the module {module}; import that first")
+    return found
+
+
+def _in_one_buffer(saved: dict[str, Any]) -> dict[str, Any]:
+    """The first release kept named arrays. End to end, they are a state of version 1."""
+    arrays = saved["state"]
+    width = arrays["events"].shape[1] if saved["name"] == "hst" else 1
+    return saved | {"version": 1, "width": width, "state": pack(*arrays.values())}

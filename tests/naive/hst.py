@@ -15,7 +15,7 @@ def river_twin(ours):
         return PaddedBranch(left, right, features[node], cuts[node], l_mass=0, r_mass=0)
 
     twin = anomaly.HalfSpaceTrees(ours.trees, ours.height, ours.window)
-    twin.trees = [tree(*arrays) for arrays in zip(*ours._forest, strict=True)]
+    twin.trees = [tree(*arrays) for arrays in zip(*ours.forest(ours.width), strict=True)]
     twin._tree_nodes = [list(root.iter_dfs()) for root in twin.trees]
     return twin
 

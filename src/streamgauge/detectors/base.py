@@ -1,19 +1,21 @@
-"""What all detectors share: validation, and the ways to drive one kernel."""
+"""The contract that every detector keeps: parameters, a state in one flat buffer, and a kernel."""
 
+import dataclasses
 import math
-from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamgauge._arrays import Bools, Floats
 from streamgauge._errors import DataError, UsageError
+from streamgauge.detectors.calling import MAX_CAUSES, PEEK, STEP, Causes, Program, drive
 
 MAX_WINDOW = 10_000_000
-_BLOCK = 1 << 16  # Events a kernel call, so that Ctrl-C never waits long.
+_BLOCK = 1 << 16  # Values a kernel call, so that Ctrl-C never waits long.
 
 
 class Detection(NamedTuple):
@@ -23,47 +25,89 @@ class Detection(NamedTuple):
     alarms: Bools
 
 
+class Explanation(NamedTuple):
+    """A `Detection`, and for each event up to three columns that raised its alarm, or -1."""
+
+    scores: Floats
+    alarms: Bools
+    causes: Causes
+
+
 @dataclass(eq=False)
-class Detector(ABC):
+class Detector:
     """A causal detector: it scores each event, then learns from it.
 
-    A missing value (NaN or an infinity) scores 0, raises no alarm and teaches nothing.
+    A missing value (NaN, an infinity or a masked one) scores 0, raises no alarm and teaches
+    nothing. An event with any column missing is missing.
 
-    A subclass is a dataclass of parameters. It keeps all that it has learnt in `_state`, a named
-    tuple of arrays, and gives `_scan`.
+    A subclass is a dataclass of parameters, with `new_state` and a static Numba function:
+
+        kernel(parameters, tables, state, values, scores, alarms, causes, learn)
+
+    `parameters` has the dataclass's numbers and flags as attributes. `tables` and `state` are the
+    buffers from `new_tables` and `new_state`. `values` has shape (n, width), with n > 0 and nothing
+    missing. The kernel fills in `scores` and `alarms`, which start as 0 and False. It may name the
+    columns behind an alarm in `causes`, of shape (n, 3). If `learn` is 0, there is one event and
+    `state` must stay as it is.
     """
 
     multivariate: ClassVar[bool] = False
+    kernel: ClassVar[Callable[..., None]]
+
+    # The parameters that may change while what was learnt is kept.
+    alarm_settings: ClassVar[tuple[str, ...]] = ()
+
+    # To change the layout of the state, add a step: (detector, width, old state) -> new state.
+    UPGRADES: ClassVar[tuple[Callable[[Any, int, Floats], Floats], ...]] = ()
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        self._width, self._state, self._program = 0, np.zeros(0), None
+        return self
 
     def __post_init__(self) -> None:
-        self._state: Any = ()
-        # Scratch space for one event: allocating it would cost as much as scoring.
-        self._one = np.empty(1), np.empty(1), np.empty(1, np.bool_)
+        """A subclass checks its parameters here."""
+        self._width: int
+        self._state: Floats
+        self._program: Program | None
 
-    @abstractmethod
-    def _scan(self, values: Floats, scores: Floats, alarms: Bools, learn: bool) -> None:
-        """Fill in `scores` and `alarms`; with `learn` false, change nothing else.
+    def new_state(self, width: int) -> Floats:
+        """A flat float64 buffer for all that will be learnt from events of `width` columns."""
+        return np.zeros(0)
 
-        `values` is contiguous, of shape (n,), or (n, d) if the detector is multivariate.
+    def new_tables(self, width: int) -> Floats:
+        """A flat float64 buffer that follows from the parameters. Keys share it; it is not saved.
+
+        The kernel only reads it, except that a `PEEK` may leave notes in it for a `CONFIRM`.
         """
+        return np.zeros(0)
 
-    def run(self, values: ArrayLike) -> Detection:
-        """Score and learn a batch, of shape (n,) or (n, d). A second call continues the stream."""
-        array = self._as_values(values)
-        scores, alarms = np.empty(len(array)), np.empty(len(array), np.bool_)
-        for start in range(0, len(array), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            self._scan(array[block], scores[block], alarms[block], True)
-        return Detection(scores, alarms)
+    @property
+    def width(self) -> int:
+        """The number of columns, which the first event learnt fixes. Until then it is 0."""
+        return self._width
+
+    @property
+    def state(self) -> Floats:
+        """All that has been learnt: the buffer itself, not a copy. It is empty at first."""
+        return self._state
+
+    def run(self, values: ArrayLike, causes: Causes | None = None) -> Detection:
+        """Score and learn a batch, of shape (n,) or (n, d). A second call continues the stream.
+
+        If given, `causes` is an int32 array of shape (n, 3) to fill as `explain` does.
+        """
+        return self._scan(self.as_events(values, self._width), causes, STEP)
+
+    def explain(self, values: ArrayLike) -> Explanation:
+        """As `run`, with the columns that raised each alarm, if this detector names them."""
+        events = self.as_events(values, self._width)
+        causes = np.empty((len(events), MAX_CAUSES), np.int32)
+        return Explanation(*self._scan(events, causes, STEP), causes)
 
     def step(self, x: Any, learn: bool = True) -> tuple[float, bool]:
         """The score and alarm of one event, which is then learnt from."""
-        value, score, alarm = self._one
-        if type(x) is float and not self.multivariate:
-            value[0] = x
-        else:
-            value = self._as_values([x])
-        self._scan(value, score, alarm, learn)
+        score, alarm = self._scan(self.as_events([x], self._width), None, STEP if learn else PEEK)
         return score.item(), alarm.item()
 
     def score_one(self, x: Any) -> float:
@@ -73,18 +117,85 @@ class Detector(ABC):
     def learn_one(self, x: Any) -> None:
         self.step(x)
 
-    def _as_values(self, values: ArrayLike) -> Floats:
+    def _scan(self, events: Floats, causes: Causes | None, learn: int) -> Detection:
+        check_causes(causes, len(events))
+        if not self._width:
+            if not any_present(events):
+                return nothing_found(len(events))
+            if not learn:
+                return dataclasses.replace(self)._scan(events, causes, STEP)
+            self._state, self._width = self.fresh_state(events.shape[1]), events.shape[1]
+        self._program = self._program or self.program(self._width)
+        return scan(self._program, self._state, events, causes, learn)
+
+    def as_events(self, values: ArrayLike, width: int = 0) -> Floats:
+        """`values` as a read-only array of shape (n, d), where d must be `width` if that is set."""
         try:
+            if isinstance(values, np.ma.MaskedArray):
+                values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
             array = np.asarray(values, np.float64, order="C")
-        except (TypeError, ValueError) as error:
+        except (OverflowError, TypeError, ValueError) as error:
             raise DataError(f"values must be numbers: {error}") from None
         if array.ndim not in (1, 2) or array.shape[1:] == (0,):
             raise DataError(f"values have shape {array.shape}; it must be (n,) or (n, d)")
-        if self.multivariate:
-            return array if array.ndim == 2 else array[:, None]
-        if array.ndim == 2 and array.shape[1] > 1:
-            raise DataError(f"{type(self).__name__} reads one series, not {array.shape[1]} columns")
-        return array.ravel()
+        columns = array.shape[1] if array.ndim == 2 else 1
+        if columns > 1 and not self.multivariate:
+            raise DataError(f"{type(self).__name__} reads one series, not {columns} columns")
+        if width and columns != width and len(array):
+            raise DataError(f"an event has {columns} features, but earlier events had {width}")
+        events = (array if array.flags.aligned else array.copy()).reshape(len(array), columns)
+        events.flags.writeable = False  # As Arrow's are: one type, so one compiled loop.
+        return events
+
+    def parameters(self) -> dict[str, Any]:
+        """The arguments that would make this detector afresh."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
+
+    def program(self, width: int) -> Program:
+        """The kernel, ready to run on any state of that width."""
+        numbers: dict[str, float] = {}
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, bool | np.bool_):
+                numbers[field.name] = bool(value)
+            elif isinstance(value, Integral) and field.type not in (float, "float"):
+                numbers[field.name] = int(value)
+            elif isinstance(value, Real):
+                numbers[field.name] = float(value)
+        return Program(type(self).kernel, numbers, _flat(self.new_tables(width), "new_tables"))
+
+    def fresh_state(self, width: int) -> Floats:
+        """`new_state`, checked."""
+        return _flat(self.new_state(width), "new_state")
+
+    def upgraded(self, states: Floats, width: int, version: int) -> Floats:
+        """Saved states of that `version`, one a row, as the kernel needs them today."""
+        name = type(self).__name__
+        if not 1 <= version <= len(self.UPGRADES) + 1:
+            raise DataError(f"its {name} is of version {version}, a newer one; upgrade streamgauge")
+        if width < 1 or (width > 1 and not self.multivariate):
+            raise DataError(f"its {name} cannot have {width} columns")
+        for upgrade in self.UPGRADES[version - 1 :]:
+            states = np.array([upgrade(self, width, state) for state in states])
+        size = len(self.new_state(width))
+        if states.dtype != np.float64 or states.shape[1:] != (size,):
+            raise DataError(f"the state of its {name} must be {size:,} numbers of type float64")
+        return np.require(states, requirements=["C", "A", "W"])
+
+    def to_saved(self) -> dict[str, Any]:
+        learnt = {"version": len(self.UPGRADES) + 1, "width": self._width, "state": self._state}
+        return {"parameters": self.parameters(), **learnt}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        self = cls(**saved["parameters"])
+        if width := saved["width"]:
+            (self._state,) = self.upgraded(saved["state"][None], width, saved["version"])
+            self._width = width
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_state": self._state.copy(), "_program": None}
 
     def _whole(self, name: str, low: int, high: int = 2**63 - 1) -> None:
         """Check that parameter `name` is a whole number in [low, high]."""
@@ -99,4 +210,46 @@ class Detector(ABC):
         if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
             bounds = f"from {low} to {high}" if high < math.inf else f"of {low} or more"
             raise UsageError(f"{name} must be a number {bounds}, not {value!r}")
-        setattr(self, name, float(value))  # One type, so one compiled kernel.
+        setattr(self, name, float(value))
+
+
+def _flat(buffer: Floats, source: str) -> Floats:
+    if not (isinstance(buffer, np.ndarray) and buffer.ndim == 1 and buffer.dtype == np.float64):
+        raise UsageError(f"{source} must give a float64 array of one dimension; see `pack`")
+    return np.array(buffer)
+
+
+def nothing_found(events: int) -> Detection:
+    return Detection(np.zeros(events), np.zeros(events, np.bool_))
+
+
+def any_present(events: Floats) -> bool:
+    return any(np.isfinite(part).all(axis=1).any() for part in (events[:1], events))
+
+
+def check_causes(causes: Causes | None, events: int) -> None:
+    """Refuse an array that a kernel could not write to, and fill any other with -1."""
+    if causes is None:
+        return
+    fits = isinstance(causes, np.ndarray) and causes.shape == (events, MAX_CAUSES)
+    if not (fits and causes.dtype == np.int32 and causes.flags.carray):
+        raise UsageError(f"causes must be a contiguous int32 array of shape ({events}, 3)")
+    causes.fill(-1)
+
+
+def blocks(events: Floats, values: int = _BLOCK) -> Iterator[slice]:
+    """Slices of `events` that hold about that many values each."""
+    size = max(values // events.shape[1], 1)
+    return (slice(start, start + size) for start in range(0, len(events), size))
+
+
+def scan(
+    program: Program, state: Floats, events: Floats, causes: Causes | None, learn: int
+) -> Detection:
+    """Run checked `events` of one stream through `state`."""
+    scores, alarms = found = nothing_found(len(events))
+    for block in blocks(events):
+        part = events[block]
+        named = np.empty((len(part), MAX_CAUSES), np.int32) if causes is None else causes[block]
+        drive(program.handle, state, part, scores[block], alarms[block], named, learn)
+    return found

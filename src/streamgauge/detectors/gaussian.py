@@ -1,40 +1,35 @@
 """The rolling z-score."""
 
-import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from streamgauge._arrays import Bools, Floats, Ints
+from streamgauge._arrays import Bools, Floats
 from streamgauge._jit import kernel
 from streamgauge.detectors import moments
 from streamgauge.detectors.base import MAX_WINDOW, Detector
-
-
-class _State(NamedTuple):
-    seen: Ints  # (1,)
-    ring: Floats
+from streamgauge.detectors.buffers import pack, take
+from streamgauge.detectors.calling import CONFIRM, Causes
 
 
 @kernel
 def _scan(
-    seen: Ints,
-    ring: Floats,
-    limit: float,
+    parameters: "Gaussian",
+    tables: Floats,
+    state: Floats,
     values: Floats,
     scores: Floats,
     alarms: Bools,
-    learn: bool,
+    causes: Causes,
+    learn: int,
 ) -> None:
-    window = len(ring) - 1
+    window, limit = parameters.window, parameters.threshold
+    seen, rest = take(state, (1,), np.int64)
+    ring, _ = moments.take_ring(rest, window)
     slot = seen[0] % window
     for i in range(len(values)):
-        scores[i], alarms[i] = 0.0, False
-        if not math.isfinite(values[i]):
-            continue
-        x = moments.clamp(values[i])
-        if seen[0] >= window:
+        x = moments.clamp(values[i, 0])
+        if seen[0] >= window and learn != CONFIRM:
             scores[i], alarms[i] = moments.judge(x, moments.current(ring, slot), limit, True)
         if learn:
             slot = moments.push(ring, slot, moments.only(x))
@@ -51,14 +46,15 @@ class Gaussian(Detector):
     array([False, False, False, False, False,  True])
     """
 
+    kernel = staticmethod(_scan)
+    alarm_settings = ("threshold",)
+
     window: int = 100
     threshold: float = 3.0
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         self._whole("window", 2, MAX_WINDOW)
         self._real("threshold", 0.01, 1e6)
-        self._state: _State = _State(np.zeros(1, np.int64), moments.new_ring(self.window))
 
-    def _scan(self, values: Floats, scores: Floats, alarms: Bools, learn: bool) -> None:
-        _scan(*self._state, self.threshold, values, scores, alarms, learn)
+    def new_state(self, width: int) -> Floats:
+        return pack(np.zeros(1, np.int64), moments.new_ring(self.window))  # Events seen; the ring.

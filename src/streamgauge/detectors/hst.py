@@ -5,25 +5,25 @@ look-up a tree.
 Indices are unsigned in the hot loops, which spares Numba's test for a negative one.
 """
 
-import math
-import struct
 import sys
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from streamgauge._arrays import Bools, Floats, Ints
-from streamgauge._errors import DataError, UsageError
-from streamgauge._jit import brief, inline, kernel
+from streamgauge._errors import UsageError
+from streamgauge._jit import inline, kernel
 from streamgauge.detectors.base import MAX_WINDOW, Detector
+from streamgauge.detectors.buffers import pack, take
+from streamgauge.detectors.calling import CONFIRM, Causes
 from streamgauge.detectors.forest import Forest, descend, grow
 
 _SPARSE = 0.1  # A path ends at a node that holds less than this share of a window.
 _ROOM = 0.25  # Free space on each side of a window's range, so that outliers have empty leaves.
 _MAX_LEAVES = 1 << 22
-_LARGEST = sys.float_info.max  # Limits stay finite, so a value within them is not missing.
+_LARGEST = sys.float_info.max
+_FEW = 8  # Fewer events than this go down the trees one by one.
 
 _CUT, _MASS = range(2)
 _SEEN, _USUAL = range(2)
@@ -31,7 +31,7 @@ _SEEN, _USUAL = range(2)
 
 class _State(NamedTuple):
     nodes: Floats  # (2, trees, 2**height): each branch's cut in the data's units; each leaf's mass.
-    events: Floats  # (window, d): the window being filled. d is 0 until an event is learnt.
+    events: Floats  # (window, d): the window being filled.
     limits: Floats  # (2, d): the least and greatest value of each feature that the trees cover.
     totals: Floats  # (2,): events learnt, and the mean mass of the last window's events.
 
@@ -97,91 +97,80 @@ def _turn(forest: Forest, state: _State, scale: bool) -> None:
 
 
 @inline
-def _present(event: Floats) -> bool:
-    present = True
-    for j in range(len(event)):
-        present &= math.isfinite(event[j])
-    return present
-
-
-@kernel
-def _learn(forest: Forest, state: _State, values: Floats, scale: bool) -> None:
-    _, events, _, totals = state
-    row = int(totals[_SEEN]) % len(events)
-    for i in range(len(values)):
-        if _present(values[i]):
-            for j in range(values.shape[1]):
-                events[row, j] = values[i, j]
-            totals[_SEEN] += 1
-            row += 1
-            if row == len(events):
-                _turn(forest, state, scale)
-                row = 0
-
-
-@brief
-def _score(features: Ints, nodes: Floats, event: Floats, most: float) -> float:
-    """The score of a lone event. Its mass is 0 only if no window has ended."""
+def _mass(features: Ints, nodes: Floats, values: Floats, i: int) -> float:
+    """The mass of a lone event."""
     trees, leaves = features.shape
-    reached, level = np.ones(trees, np.int64), 1
-    while level < leaves:
-        for tree in range(trees):
-            k = np.uint64(reached[tree])
-            right = event[np.uint64(features[tree, k])] >= nodes[_CUT, tree, k]
-            reached[tree] = 2 * reached[tree] + right
-        level *= 2
     mass = 0.0
     for tree in range(trees):
-        mass += nodes[_MASS, tree, np.uint64(reached[tree] - leaves)]
-    return 1 - mass / most if mass and _present(event) else 0.0
+        k, level = np.uint64(1), 1
+        while level < leaves:
+            right = values[i, np.uint64(features[tree, k])] >= nodes[_CUT, tree, k]
+            k, level = k + k + np.uint64(right), 2 * level
+        mass += nodes[_MASS, tree, k - np.uint64(leaves)]
+    return mass
 
 
 @kernel
-def _judge(forest: Forest, state: _State, values: Floats, share: float) -> tuple[Floats, Bools]:
-    """Each event's mass (0 if it is missing) and its alarm, against the current reference."""
-    nodes, _, limits, totals = state
-    trees, leaves = forest.features.shape
-    masses, alarms = np.zeros(len(values)), np.empty(len(values), np.bool_)
+def _add_masses(features: Ints, nodes: Floats, values: Floats, masses: Floats) -> None:
+    trees, leaves = features.shape
     reached = np.empty(len(values), np.int64)
     for tree in range(trees):
-        descend(forest.features[tree], nodes[_CUT, tree], values, reached)
+        descend(features[tree], nodes[_CUT, tree], values, reached)
         for i in range(len(values)):
             masses[i] += nodes[_MASS, tree, np.uint64(reached[i] - leaves)]
-    for i in range(len(values)):
-        inside = True
-        for j in range(limits.shape[1]):
-            inside &= (limits[0, j] <= values[i, j]) & (values[i, j] <= limits[1, j])
-        if not inside:
-            masses[i] *= _present(values[i])
-        # The mass cannot tell a value far beyond the trees from one at their edge.
-        alarms[i] = masses[i] > 0 and (not inside or masses[i] < share * totals[_USUAL])
-    return masses, alarms
+
+
+@inline
+def _open(
+    parameters: "HalfSpaceTrees", tables: Floats, state: Floats, width: int
+) -> tuple[Forest, _State]:
+    trees, leaves = parameters.trees, 1 << parameters.height
+    features, rest = take(tables, (trees, leaves), np.int64)
+    cuts, rest = take(rest, (trees, leaves), np.float64)
+    nodes, rest = take(state, (2, trees, leaves), np.float64)
+    events, rest = take(rest, (parameters.window, width), np.float64)
+    limits, totals = take(rest, (2, width), np.float64)
+    return Forest(features, cuts), _State(nodes, events, limits, totals)
 
 
 @kernel
 def _scan(
-    forest: Forest,
-    state: _State,
+    parameters: "HalfSpaceTrees",
+    tables: Floats,
+    state: Floats,
     values: Floats,
     scores: Floats,
     alarms: Bools,
-    rules: tuple[float, float, bool],
-    learn: bool,
+    causes: Causes,
+    learn: int,
 ) -> None:
-    (most, share, scale), window = rules, len(state.events)
+    window, width = parameters.window, values.shape[1]
+    forest, parts = _open(parameters, tables, state, width)
+    nodes, events, limits, totals = parts
+    most = parameters.trees * window * float((2 << parameters.height) - 1)
     start = 0
-    while start < len(values):
-        stop = min(start + window - int(state.totals[_SEEN]) % window, len(values))
-        masses, odd = _judge(forest, state, values[start:stop], share)
-        for i, mass in enumerate(masses):
-            scores[start + i], alarms[start + i] = 1 - mass / most if mass else 0.0, odd[i]
+    while start < len(values):  # A stretch that the same reference judges.
+        row = int(totals[_SEEN]) % window
+        stop = min(start + window - row, len(values))
+        if totals[_SEEN] >= window and learn != CONFIRM:
+            if stop - start >= _FEW:
+                _add_masses(forest.features, nodes, values[start:stop], scores[start:stop])
+            for i in range(start, stop):
+                mass = scores[i] or _mass(forest.features, nodes, values, i)
+                inside = True
+                for j in range(width):
+                    inside &= (limits[0, j] <= values[i, j]) & (values[i, j] <= limits[1, j])
+                # The mass cannot tell a value far beyond the trees from one at their edge.
+                alarms[i] = not inside or mass < parameters.share * totals[_USUAL]
+                scores[i] = 1 - mass / most
         if learn:
-            _learn(forest, state, values[start:stop], scale)
+            for i in range(stop - start):
+                for j in range(width):
+                    events[np.uint64(row + i), j] = values[np.uint64(start + i), j]
+            totals[_SEEN] += stop - start
+            if row + stop - start == window:
+                _turn(forest, parts, parameters.scale)
         start = stop
-
-
-def _spread(x: Any) -> Any:
-    return x.tolist() if type(x) is np.ndarray else (x,)
 
 
 @dataclass(eq=False)
@@ -207,6 +196,8 @@ class HalfSpaceTrees(Detector):
     """
 
     multivariate: ClassVar[bool] = True
+    kernel = staticmethod(_scan)
+    alarm_settings = ("share",)
 
     trees: int = 10
     height: int = 8
@@ -216,7 +207,6 @@ class HalfSpaceTrees(Detector):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         self._whole("height", 1, 20)
         self._whole("trees", 1, _MAX_LEAVES >> self.height)
         self._whole("window", 1, MAX_WINDOW)
@@ -225,70 +215,20 @@ class HalfSpaceTrees(Detector):
         if self.scale not in (False, True):
             raise UsageError(f"scale must be true or false, not {self.scale!r}")
         self.scale = bool(self.scale)
-        self._most = self.trees * self.window * (2.0 ** (self.height + 1) - 1)
-        self._start(0)
 
-    def _start(self, width: int) -> None:
-        nodes, events = np.zeros((2, self.trees, 2**self.height)), np.zeros((self.window, width))
-        self._state = _State(nodes, events, np.array([[0.0] * width, [1.0] * width]), np.zeros(2))
-        nodes[_CUT] = self._forest.cuts
+    def forest(self, width: int) -> Forest:
+        """The trees for that many features, before scaling."""
+        shape = self.trees, 2**self.height
+        forest = Forest(np.zeros(shape, np.int64), np.zeros(shape))
+        grow(forest, width, self.seed)
+        return forest
 
-    def _scan(self, values: Floats, scores: Floats, alarms: Bools, learn: bool) -> None:
-        width, known = values.shape[1], self._state.events.shape[1]
-        if known and width != known:
-            raise DataError(f"an event has {width} features, but earlier events had {known}")
-        if learn and not known and np.isfinite(values).all(axis=1).any():
-            self._start(width)
-        rules = self._most, self.share, self.scale
-        _scan(self._forest, self._state, values, scores, alarms, rules, learn)
+    def new_tables(self, width: int) -> Floats:
+        return pack(*self.forest(width))
 
-    # For a lone event, NumPy's conversions and a kernel call each cost more than the trees do. So
-    # it is packed as bytes, and waits to be learnt until it could end a window or `_state` is read.
-    # What will not pack goes the general way, which also words the errors.
-
-    def score_one(self, x: Any) -> float:
-        try:
-            self._fill(*(x if type(x) is tuple or type(x) is list else _spread(x)))
-        except (struct.error, TypeError):
-            return super().score_one(x)
-        return _score(self._features, self._nodes, self._event, self._most)
-
-    def learn_one(self, x: Any) -> None:
-        try:
-            event = self._pack(*(x if type(x) is tuple or type(x) is list else _spread(x)))
-        except (struct.error, TypeError):
-            super().learn_one(x)
-            return
-        self._waiting.append(event)
-        if len(self._waiting) == self._room:
-            self._catch_up()
-
-    def _catch_up(self) -> None:
-        if self._waiting:
-            values = np.frombuffer(bytearray().join(self._waiting)).reshape(len(self._waiting), -1)
-            _learn(self._forest, self._learnt, values, self.scale)
-            self._waiting.clear()
-        self._room = self.window - int(self._learnt.totals[_SEEN]) % self.window
-
-    @property
-    def _state(self) -> Any:
-        self._catch_up()
-        self._room = 1  # The reader may change the arrays, so count again after the next event.
-        return self._learnt
-
-    @_state.setter
-    def _state(self, state: Any) -> None:
-        if not state:
-            return
-        shape, width = state.nodes.shape[1:], state.events.shape[1]
-        self._forest = Forest(np.zeros(shape, np.int64), np.zeros(shape))
-        if width:
-            grow(self._forest, width, self.seed)
-        self._learnt, self._features, self._nodes = state, self._forest.features, state.nodes
-        self._waiting: list[bytes] = []
-        self._room = 1
-        # Until the width is known, a layout that `struct` refuses.
-        layout = f"{width}d" if width else "unknown"
-        self._event = np.zeros(width)
-        self._pack = partial(struct.pack, layout)
-        self._fill = partial(struct.pack_into, layout, cast(Any, self._event), 0)
+    def new_state(self, width: int) -> Floats:
+        nodes = np.zeros((2, self.trees, 2**self.height))
+        if not self.scale:  # Otherwise each window sets the cuts.
+            nodes[_CUT] = self.forest(width).cuts
+        limits = np.array([[0.0] * width, [1.0] * width])
+        return pack(*_State(nodes, np.zeros((self.window, width)), limits, np.zeros(2)))

@@ -13,6 +13,7 @@ import numpy as np
 
 from streamgauge._arrays import Floats
 from streamgauge._jit import inline
+from streamgauge.detectors.buffers import take
 
 _LARGEST = 1e140  # Sums of squares stay finite below this.
 
@@ -28,9 +29,17 @@ class Moments(NamedTuple):
     high: float
 
 
+_FIELDS = len(Moments._fields)
+
+
 def new_ring(window: int) -> Floats:
     """One summary a slot, then that of the values since the ring was last full."""
-    return np.zeros((window + 1, len(Moments._fields)))
+    return np.zeros((window + 1, _FIELDS))
+
+
+@inline
+def take_ring(buffer: Floats, window: int) -> tuple[Floats, Floats]:
+    return take(buffer, (window + 1, _FIELDS), np.float64)
 
 
 @inline

@@ -15,6 +15,8 @@ from streamgauge._errors import DataError
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors import evidence
 from streamgauge.detectors.base import MAX_WINDOW, Detector
+from streamgauge.detectors.buffers import pack, take
+from streamgauge.detectors.calling import CONFIRM, PEEK, STEP, Causes
 from streamgauge.detectors.evidence import TALLY, WARM_UP, Tally, clip
 from streamgauge.detectors.known import forget, nearest, remember
 
@@ -24,6 +26,7 @@ _SLOTS, _MEMORY = 512, 8192  # How many values are remembered, and for how many 
 _STALE, _STALE_RANGE = 3.0, 100.0  # How many times the recent range makes a scale out of date.
 _HUGE = 1e150  # Larger values are cut to this, so that squares stay finite.
 _LASTING = list(Tally.__annotations__).index("age")
+_FIGURES = len(Tally.__annotations__)
 
 Singles = NDArray[np.float32]  # Twice as many fit a vector instruction, and ranks need no more.
 
@@ -34,6 +37,16 @@ class _State(NamedTuple):
     ranks: Singles  # The same shape: each value's rank among those before it, from 0 to 1.
     misfits: Singles  # (_LONGEST,): for each lag, the running mean distance between ranks.
     known: Floats  # (2, _SLOTS): see known.py.
+
+
+@inline
+def _open(state: Floats) -> _State:
+    tally, rest = take(state, (_FIGURES,), np.float64)
+    values, rest = take(rest, (2 * _LONGEST,), np.float64)
+    ranks, rest = take(rest, (2 * _LONGEST,), np.float32)
+    misfits, rest = take(rest, (_LONGEST,), np.float32)
+    known, rest = take(rest, (2, _SLOTS), np.float64)
+    return _State(tally, values, ranks, misfits, known)
 
 
 @inline
@@ -86,21 +99,22 @@ def _best_lag(misfits: Singles, age: int) -> int:
 
 @kernel
 def _observe(
-    state: _State, t: Tally, events: Floats, scores: Floats, hold: int, learn: bool
+    state: _State, t: Tally, events: Floats, scores: Floats, hold: int, learn: int, notes: Floats
 ) -> None:
-    """Score `events`, none missing. With `learn` false, only `t` changes."""
+    """Score `events`. A PEEK changes only `t`, and leaves in `notes` what a CONFIRM needs."""
     _, values, ranks, misfits, known = state
     for i in range(len(events)):
-        x = clip(events[i], _HUGE)
-        t.age += 1
-        rank, slot = _rank(t, values, x), nearest(known, int(t.known), x)
-        ago, gap, rate = (
-            _head(t) + int(t.period) - 1,
-            x - known[0, slot],
-            evidence.misfit_rate(t, x),
-        )
-        scores[i] = evidence.judge(t, x, values[ago], gap, rank - ranks[ago], hold)
-        if learn:
+        x, ago = clip(events[i], _HUGE), _head(t) + int(t.period) - 1
+        if learn == CONFIRM:
+            rank, slot, gap, rate = notes[0], int(notes[1]), notes[2], notes[3]
+        else:
+            t.age += 1
+            rank, slot = _rank(t, values, x), nearest(known, int(t.known), x)
+            gap, rate = x - known[0, slot], evidence.misfit_rate(t, x)
+            scores[i] = evidence.judge(t, x, values[ago], gap, rank - ranks[ago], hold)
+        if learn == PEEK:
+            notes[0], notes[1], notes[2], notes[3] = rank, slot, gap, rate
+        else:
             evidence.follow(t, x, values[ago])
             _match(t, misfits, ranks, rank, rate)
             _push(t, values, ranks, x, rank)
@@ -126,8 +140,9 @@ def _restart(state: _State, t: Tally) -> None:
     t.known, t.period, state.known[0, 0] = 1, 1, recent[0]
     t.seen -= WARM_UP
     _push(t, state.values, state.ranks, recent[0], 0.5)
-    # Not the literals 0 and True, for which Numba would compile `_observe` a second time.
-    _observe(state, t, recent[1:], np.empty(WARM_UP), int(t.age), t.age == 0)
+    # Not literals, for which Numba would compile `_observe` a second time.
+    unread = np.empty(WARM_UP)
+    _observe(state, t, recent[1:], unread, int(t.age), STEP + int(t.age), unread)
 
 
 @kernel
@@ -142,43 +157,50 @@ def _review(state: _State, t: Tally) -> None:
         _restart(state, t)
 
 
+@inline
+def _copy(source: Floats, target: Floats) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
 @kernel
 def _scan(
-    arrays: tuple[Floats, Floats, Singles, Singles, Floats],
+    parameters: "Novelty",
+    tables: Floats,
+    state: Floats,
     values: Floats,
     scores: Floats,
     alarms: Bools,
-    threshold: float,
-    hold: int,
-    learn: bool,
+    causes: Causes,
+    learn: int,
 ) -> None:
-    state = _State(*arrays)
-    tally = state.tally if learn else state.tally.copy()
-    t, start = tally.view(TALLY)[0], 0
+    parts = _open(state)
+    draft, notes = take(tables, (_FIGURES,), np.float64)  # The tally as a PEEK leaves it.
+    if learn == PEEK:
+        _copy(parts.tally, draft)
+    elif learn == CONFIRM:
+        _copy(draft, parts.tally)
+    t = take(draft if learn == PEEK else parts.tally, (1,), TALLY)[0][0]
     aged = t.seen < WARM_UP or 0 <= t.age < 2**53
     if not (aged and 0 <= t.known < _SLOTS and 0 <= t.period <= _LONGEST):
         raise DataError("this novelty detector was loaded from a damaged file")
-    while start < len(values):
-        # The next stretch with no missing value, no review, and nothing learnt unless it may be.
-        room = _REVIEW - int(t.seen) % _REVIEW if learn and t.seen >= WARM_UP else 1
-        stop = start
-        while stop < min(start + room, len(values)) and math.isfinite(values[stop]):
-            stop += 1
-        scores[start] = 0.0
-        if stop > start and t.seen >= WARM_UP:
-            _observe(state, t, values[start:stop], scores[start:stop], hold, learn)
+    events, start = values.ravel(), 0
+    while start < len(events):
+        stop = start + 1
+        if t.seen >= WARM_UP:
+            stop = min(start + _REVIEW - int(t.seen) % _REVIEW, len(events))
+            _observe(
+                parts, t, events[start:stop], scores[start:stop], parameters.hold, learn, notes
+            )
             if learn and int(t.seen) % _REVIEW == 0:
-                _review(state, t)
-        elif stop > start and learn:
-            _push(t, state.values, state.ranks, clip(values[start], _HUGE), 0.5)
+                _review(parts, t)
+        elif learn:
+            _push(t, parts.values, parts.ranks, clip(events[start], _HUGE), 0.5)
             if t.seen == WARM_UP:
-                _restart(state, t)
-        start = max(stop, start + 1)
-        # `t` points into the copy without owning it: this last use is what keeps the copy alive.
-        for i in range(0 if learn else len(tally)):
-            tally[i] = state.tally[i]
+                _restart(parts, t)
+        start = stop
     for i in range(len(scores)):
-        alarms[i] = scores[i] >= threshold
+        alarms[i] = scores[i] >= parameters.threshold
 
 
 @dataclass(eq=False)
@@ -201,20 +223,24 @@ class Novelty(Detector):
     array([150])
     """
 
+    kernel = staticmethod(_scan)
+    alarm_settings = ("threshold", "hold")
+
     threshold: float = 0.5
     hold: int = 60
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         self._real("threshold", 1e-9, 1)
         self._whole("hold", 0, MAX_WINDOW)
-        self._state = _State(
-            np.zeros(len(Tally.__annotations__)),
+
+    def new_state(self, width: int) -> Floats:
+        return pack(
+            np.zeros(_FIGURES),
             np.zeros(2 * _LONGEST),
             np.zeros(2 * _LONGEST, np.float32),
             np.zeros(_LONGEST, np.float32),
             np.zeros((2, _SLOTS)),
         )
 
-    def _scan(self, values: Floats, scores: Floats, alarms: Bools, learn: bool) -> None:
-        _scan(self._state[:], values, scores, alarms, self.threshold, self.hold, learn)
+    def new_tables(self, width: int) -> Floats:
+        return np.zeros(_FIGURES + 4)  # The draft and the notes of a PEEK.

@@ -13,9 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgauge._arrays import Bools, Floats, Ints
+from streamgauge._errors import DataError
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors import draws, moments
 from streamgauge.detectors.base import MAX_WINDOW, Detector
+from streamgauge.detectors.buffers import pack, take
+from streamgauge.detectors.calling import CONFIRM, Causes
 from streamgauge.detectors.moments import Moments
 
 _SEEN, _NEURONS = 0, 1  # In `counters`.
@@ -31,6 +34,29 @@ class _State(NamedTuple):
     errors: Floats  # a ring of their errors, less those of anomalies
     weights: Floats  # (output neurons, input neurons)
     outputs: Floats  # (output neurons, 3)
+    memo: Ints  # (half-cells, 2): the neuron that fires, and the one with just these weights
+
+
+@inline
+def _half_cells(parameters: "OeSNN") -> int:
+    return 2 * (parameters.input_neurons - 2)
+
+
+@inline
+def _open(parameters: "OeSNN", state: Floats) -> _State:
+    neurons = parameters.output_neurons
+    counters, rest = take(state, (2,), np.int64)
+    first, rest = take(rest, (parameters.window,), np.float64)
+    past, rest = moments.take_ring(rest, parameters.window - 1)
+    errors, rest = moments.take_ring(rest, parameters.window - 1)
+    weights, rest = take(rest, (neurons, parameters.input_neurons), np.float64)
+    outputs, rest = take(rest, (neurons, 3), np.float64)
+    memo, rest = take(rest, (_half_cells(parameters), 2), np.int64)
+    return _State(counters, first, past, errors, weights, outputs, memo)
+
+
+def _with_memo(detector: "OeSNN", width: int, state: Floats) -> Floats:
+    return pack(state, np.full((_half_cells(detector), 2), _UNKNOWN))
 
 
 @functools.lru_cache(maxsize=8)
@@ -108,26 +134,25 @@ def _start(first: Floats, window: Moments, errors: Floats, seed: int) -> None:
 
 @kernel
 def _scan(
-    state: tuple[Ints, Floats, Floats, Floats, Floats, Floats],
-    tables: tuple[Ints, Floats, Ints],
-    settings: tuple[float, float, float, float, int],
+    parameters: "OeSNN",
+    tables: Floats,
+    state: Floats,
     values: Floats,
     scores: Floats,
     alarms: Bools,
-    learn: bool,
+    causes: Causes,
+    learn: int,
 ) -> None:
-    counters, first, past, errors, weights, outputs = state
-    orders, spikes, memo = tables
-    epsilon, threshold, similarity, correction, seed = settings
+    counters, first, past, errors, weights, outputs, memo = _open(parameters, state)
+    orders, rest = take(tables, (len(memo), parameters.input_neurons), np.int64)
+    spikes, rest = take(rest, orders.shape, np.float64)
+    threshold, seed = rest[0], parameters.seed
     slot = counters[_SEEN] % (len(first) - 1)
     for i in range(len(values)):
-        scores[i], alarms[i] = 0.0, False
-        if not math.isfinite(values[i]):
-            continue
-        x, time = moments.clamp(values[i]), counters[_SEEN]
+        x, time = moments.clamp(values[i, 0]), counters[_SEEN]
         window = moments.join(moments.current(past, slot), moments.only(x))
 
-        if time < len(first):
+        if 0 <= time < len(first):
             if learn:
                 first[time] = x
                 slot = moments.push(past, slot, moments.only(x))
@@ -137,15 +162,19 @@ def _scan(
             continue
 
         cell = _half_cell(x, window, len(spikes))
-        fired = memo[cell, _FIRES]
+        fired, twin = memo[cell, _FIRES], memo[cell, _TWIN]
+        if not _UNKNOWN <= min(fired, twin) <= max(fired, twin) < len(weights):
+            raise DataError("this oesnn detector was loaded from a damaged file")
         if fired == _UNKNOWN:
             layer = weights[: counters[_NEURONS]]
             fired = _first_to_fire(layer, orders[cell], spikes[cell], threshold)
         error = moments.nothing()
         if fired != _NONE:
-            miss, usual = abs(x - outputs[fired, _VALUE]), moments.current(errors, slot)
-            if usual.size:
-                scores[i], alarms[i] = moments.judge(miss, usual, epsilon, False)
+            miss = abs(x - outputs[fired, _VALUE])
+            if learn != CONFIRM:
+                usual = moments.current(errors, slot)
+                if usual.size:
+                    scores[i], alarms[i] = moments.judge(miss, usual, parameters.epsilon, False)
             if not alarms[i]:
                 error = moments.only(miss)
         elif counters[_NEURONS]:
@@ -154,16 +183,16 @@ def _scan(
             continue
 
         memo[cell, _FIRES] = fired
-        neuron = memo[cell, _TWIN]
+        neuron = twin
         if neuron == _UNKNOWN:
-            neuron, same = _rewire(counters, weights, outputs, spikes[cell], similarity)
+            neuron, same = _rewire(counters, weights, outputs, spikes[cell], parameters.similarity)
             if same:
                 memo[cell, _TWIN] = neuron
             else:
                 memo[:] = _UNKNOWN
         value = _draw(window, seed, time)
         if not alarms[i]:
-            value += correction * (x - value)
+            value += parameters.correction * (x - value)
         outputs[neuron, _MERGED] += 1
         share = 1 / outputs[neuron, _MERGED]
         outputs[neuron, _VALUE] += (value - outputs[neuron, _VALUE]) * share
@@ -204,6 +233,10 @@ class OeSNN(Detector):
     True
     """
 
+    kernel = staticmethod(_scan)
+    alarm_settings = ("epsilon",)
+    UPGRADES = (_with_memo,)
+
     window: int = 200
     epsilon: float = 3.0
     input_neurons: int = 10
@@ -215,7 +248,6 @@ class OeSNN(Detector):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         self._whole("window", 2, MAX_WINDOW)
         self._real("epsilon", 0.01, 1e6)
         self._whole("input_neurons", 3, 1000)
@@ -224,20 +256,21 @@ class OeSNN(Detector):
             self._real(name, 0, 1)
         self._real("similarity", 0)
         self._whole("seed", 0)
-        self._state: _State = _State(
+
+    def new_state(self, width: int) -> Floats:
+        state = _State(
             counters=np.zeros(2, np.int64),
             first=np.zeros(self.window),
             past=moments.new_ring(self.window - 1),
             errors=moments.new_ring(self.window - 1),
             weights=np.zeros((self.output_neurons, self.input_neurons)),
             outputs=np.zeros((self.output_neurons, 3)),
+            memo=np.full((_half_cells(self), 2), _UNKNOWN),
         )
-        orders, spikes = _spike_trains(self.input_neurons, self.modulation)
-        self._tables = orders, spikes, np.full((len(orders), 2), _UNKNOWN)
-        highest = sum(self.modulation ** (2 * k) for k in range(self.input_neurons))
-        threshold = self.firing_fraction * highest
-        self._settings = self.epsilon, threshold, self.similarity, self.correction, self.seed
+        return pack(*state)
 
-    def _scan(self, values: Floats, scores: Floats, alarms: Bools, learn: bool) -> None:
-        # Numba takes a plain tuple faster than a named one.
-        _scan(self._state[:], self._tables, self._settings, values, scores, alarms, learn)
+    def new_tables(self, width: int) -> Floats:
+        """The spike trains, and the potential at which an output neuron fires."""
+        highest = sum(self.modulation ** (2 * k) for k in range(self.input_neurons))
+        threshold = np.array([self.firing_fraction * highest])
+        return pack(*_spike_trains(self.input_neurons, self.modulation), threshold)

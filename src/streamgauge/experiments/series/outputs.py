@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from streamgauge._arrays import Bools, Floats
+from streamgauge._arrays import Floats
 from streamgauge._errors import UsageError
-from streamgauge.detectors.base import Detector
+from streamgauge.detectors.base import Detection, Detector
 from streamgauge.engine.specs import Spec, of_class
 from streamgauge.experiments.series.protocol import Plan
 from streamgauge.sources.datasets import Dataset
@@ -30,9 +31,11 @@ class Given(Detector):
         if self.threshold is not None:
             self._real("threshold", -math.inf)
 
-    def _scan(self, values: Floats, scores: Floats, alarms: Bools, learn: bool) -> None:
-        scores[:] = values[:, 0]
-        alarms[:] = values[:, -1] == 1 if self.threshold is None else scores >= self.threshold
+    def run(self, values: ArrayLike, causes: object = None) -> Detection:
+        events = self.as_events(values)
+        scores = events[:, 0].copy()
+        alarms = events[:, -1] == 1 if self.threshold is None else scores >= self.threshold
+        return Detection(scores, alarms)
 
 
 def as_detector(

@@ -1,0 +1,69 @@
+"""Arrays of any type and shape, laid end to end in one flat buffer of 8-byte words."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+from numpy.typing import DTypeLike, NDArray
+
+from streamgauge._arrays import Floats
+from streamgauge._jit import inline
+
+
+def pack(*arrays: NDArray[Any]) -> Floats:
+    """One buffer that holds copies of `arrays`, for `take` to find again in the same order."""
+    buffer = rest = np.zeros(sum((array.nbytes + 7) // 8 for array in arrays))
+    for array in arrays:
+        place, rest = take(rest, array.shape, array.dtype)
+        place[...] = array
+    return buffer
+
+
+@inline
+def take(buffer: Floats, shape: tuple[int, ...], dtype: DTypeLike) -> tuple[NDArray[Any], Floats]:
+    """A view of the array at the start of `buffer`, and the rest of the buffer.
+
+    In a kernel it costs a few instructions, far less than `reshape` and `view`.
+
+    >>> state = pack(np.array([7]), np.ones((2, 3), np.float32))
+    >>> seen, rest = take(state, (1,), np.int64)
+    >>> ring, rest = take(rest, (2, 3), np.float32)
+    >>> seen, float(ring.sum())
+    (array([7]), 6.0)
+    """
+    array = _reinterpret(buffer, shape, dtype)
+    words = (array.size * array.itemsize + 7) // 8
+    if not 0 <= words <= len(buffer):
+        raise ValueError("the buffer is too small for the arrays taken from it")
+    return array, buffer[words:]
+
+
+def _reinterpret(buffer: Floats, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    return np.ndarray(shape, dtype, buffer.data)
+
+
+@overload(_reinterpret, jit_options={"forceinline": True})
+def _compile_reinterpret(buffer, shape, dtype):  # type: ignore[no-untyped-def]
+    return lambda buffer, shape, dtype: _view(buffer, shape, dtype)
+
+
+@intrinsic
+def _view(_, buffer, shape, dtype):  # type: ignore[no-untyped-def]
+    kind = types.Array(dtype.dtype, len(shape), "C")
+
+    def emit(context, builder, signature, args):  # type: ignore[no-untyped-def]
+        source = context.make_array(buffer)(context, builder, args[0])
+        array = context.make_array(kind)(context, builder)
+        sizes = cgutils.unpack_tuple(builder, args[1])
+        strides = [cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+        for size in sizes[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], size))
+        data = builder.bitcast(source.data, array.data.type)
+        fields = {"data": data, "shape": sizes, "strides": strides, "itemsize": strides[-1]}
+        context.populate_array(array, **fields, meminfo=source.meminfo)
+        context.nrt.incref(builder, kind, array._getvalue())
+        return array._getvalue()
+
+    return kind(buffer, types.UniTuple(types.intp, len(shape)), dtype), emit
