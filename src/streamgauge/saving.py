@@ -108,16 +108,23 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
     >>> load("state.sg")["detector"].step(3.0) == detector.step(3.0)
     True
     """
+    with replacing(path) as file:
+        write(obj, file)
+
+
+def write(obj: Any, file: BinaryIO) -> None:
+    """What `save` writes, into an open file that can seek."""
     arrays = _ArrayQueue()
     text = json.dumps(_encode(obj, arrays), separators=(",", ":")).encode() + b"\n"
-    first, digest = b"%s%d\n" % (_MAGIC, FORMAT), hashlib.sha256(text)
-    with replacing(path) as file:
-        file.writelines([first, b"0" * 64 + b"\n", text])
-        for piece in arrays.pieces():
-            digest.update(piece)
-            file.write(piece)
-        file.seek(len(first))
-        file.write(digest.hexdigest().encode())
+    file.write(b"%s%d\n" % (_MAGIC, FORMAT))
+    place, digest = file.tell(), hashlib.sha256(text)
+    file.writelines([b"0" * 64 + b"\n", text])
+    for piece in arrays.pieces():
+        digest.update(piece)
+        file.write(piece)
+    file.seek(place)
+    file.write(digest.hexdigest().encode())
+    file.seek(0, os.SEEK_END)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -50,6 +50,12 @@ class Spec:
         shown = {key: v if _fits_json(v) else _brief(v) for key, v in parameters.items()}
         return {"parameters": shown, **({"rule": built.rule} if hasattr(built, "rule") else {})}
 
+    def settings(self) -> dict[str, Any]:
+        """The class and every parameter, as plain data: equal for specs that build the same."""
+        built = self.build()
+        kind = type(built if self.compiled else built.model)
+        return {"name": kind.__name__, **self.describe()["parameters"]}
+
 
 def _fits_json(value: Any) -> bool:
     return math.isfinite(value) if isinstance(value, float) else isinstance(value, int | str | None)
@@ -141,6 +147,11 @@ def like(detector: Any, seed: int = 0) -> Spec:
     return spec.but(seed=seed if (own := getattr(detector, "seed", None)) is None else own)
 
 
-def default_for(stream: Stream, seed: int = 0) -> Spec:
+def default_detector(width: int, seed: int = 0) -> Spec:
     """Our best detector for one series, or for several columns."""
-    return parse("novelty" if len(next(stream.chunks()).columns) == 1 else "hst", seed)
+    several = "shape" if "shape" in BY_NAME else "hst"
+    return parse("novelty" if width == 1 else several, seed)
+
+
+def default_for(stream: Stream, seed: int = 0) -> Spec:
+    return default_detector(len(next(stream.chunks()).columns), seed)
