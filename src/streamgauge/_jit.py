@@ -6,20 +6,24 @@ bounds, so their callers validate. Ctrl-C waits for a kernel: give one call a bo
 
 import functools
 import hashlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_CONFIG: Any = numba.config
+THREADS: int = _CONFIG.NUMBA_NUM_THREADS
+COMPILING: bool = not _CONFIG.DISABLE_JIT
 
 
 _ROOT = Path(__file__).parent
 _SELF_CONTAINED = ("detectors", "scoring", "sources")  # They import from no other folder.
+_COMPILES = re.compile(rb"streamgauge\._(jit|methods)")  # Only a file that imports these can.
 
 
 @functools.cache
@@ -27,8 +31,23 @@ def _digest(folder: str) -> str:
     """Of all the source that a kernel in `folder` can call."""
     within = _ROOT / folder if folder in _SELF_CONTAINED else _ROOT
     sources = (path.read_bytes() for path in sorted({*_ROOT.glob("*.py"), *within.rglob("*.py")}))
-    compiled = b"".join(source for source in sources if b"streamgauge._jit" in source)
-    return hashlib.sha256(compiled).hexdigest()[:12]
+    compiled = b"".join(source for source in sources if _COMPILES.search(source))
+    # Numba's own key leaves out whether bounds are checked.
+    return hashlib.sha256(compiled).hexdigest()[:12] + ("_checked" if _CONFIG.BOUNDSCHECK else "")
+
+
+def _cached(compiler: Any, function: Any, module: str) -> Any:
+    """`function` through a decorator of Numba's, kept on disk until `module`'s folder changes."""
+    # Numba checks only a kernel's own file for changes. With the digest in the cached name, a
+    # change to a callee in another file is noticed too.
+    # Closures get a file each, so that two processes that compile at once cannot mix them up.
+    constants = (re.sub(r"\W", "", str(cell.cell_contents)) for cell in function.__closure__ or ())
+    folder = module.removeprefix("streamgauge.").partition(".")[0]
+    function.__qualname__ += "_".join(["", *constants, _digest(folder)])
+    try:
+        return compiler(error_model="numpy", cache=True)(function)
+    except RuntimeError:  # Neither the install nor the home folder is writable.
+        return compiler(error_model="numpy")(function)
 
 
 def kernel(function: F, nogil: bool = True) -> F:
@@ -36,21 +55,21 @@ def kernel(function: F, nogil: bool = True) -> F:
 
     It may close over numbers, which are then compiled in.
     """
-    # Numba checks only a kernel's own file for changes. With the digest in the cached name, a
-    # change to a callee in another file is noticed too.
-    # Closures get a file each, so that two processes that compile at once cannot mix them up.
-    constants = (str(cell.cell_contents) for cell in function.__closure__ or ())
-    folder = function.__module__.removeprefix("streamgauge.").partition(".")[0]
-    function.__qualname__ += "_".join(["", *constants, _digest(folder)])
-    options: dict[str, Any] = {"nogil": nogil, "error_model": "numpy"}
-    try:
-        return cast(F, numba.njit(**options, cache=True)(function))
-    except RuntimeError:  # Neither the install nor the home folder is writable.
-        return cast(F, numba.njit(**options)(function))
+    return cast(
+        F, _cached(functools.partial(numba.njit, nogil=nogil), function, function.__module__)
+    )
+
+
+def callback(function: Callable[..., Any], signature: Any, module: str) -> Any:
+    """Compile `function` now, as a C function with an `address`. It calls code from `module`."""
+    compiler = functools.partial(numba.cfunc, signature)
+    if not module.startswith("streamgauge."):  # No digest would notice a change there.
+        return compiler(error_model="numpy")(function)
+    return _cached(compiler, function, module)
 
 
 def brief(function: F) -> F:
-    """A kernel that ends sooner than the GIL could be released and taken back."""
+    """A kernel that keeps the GIL: it ends very soon, or no other thread may see it half done."""
     return kernel(function, nogil=False)
 
 
@@ -58,3 +77,8 @@ def inline(function: F) -> F:
     """Let kernels call `function` at no cost. Called from Python, it stays plain Python."""
     register_jitable(error_model="numpy", forceinline=True)(function)
     return function
+
+
+def primitive(function: Callable[..., Any]) -> Any:
+    """An operation for kernels. `function` takes types, and gives a signature and LLVM code."""
+    return intrinsic(prefer_literal=True)(function)

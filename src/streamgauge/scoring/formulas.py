@@ -7,10 +7,12 @@ from math import sqrt
 from typing import Any, NamedTuple, Protocol
 
 from streamgauge._errors import UsageError
-from streamgauge._jit import brief, inline
+from streamgauge._jit import inline
 
 CELLS = ("tp", "fp", "fn", "tn")
 METRICS = ("precision", "recall", "f1", "fpr", "accuracy", "balanced_accuracy", "mcc")
+
+_TINY, _HUGE = 1e-200, 1e200  # A product between these has neither underflowed nor overflowed.
 
 
 class Matrix(Protocol):
@@ -87,10 +89,16 @@ def balanced_accuracy(m: Matrix) -> float:
 @inline
 def mcc(m: Matrix) -> float:
     """Matthews correlation, in [-1, 1]; 0.0 when a row or column of the matrix is empty."""
-    tp, tn = m.tp, m.tn
-    fp, fn = m.fp, m.fn
-    spread = ((tp + fp) * (tn + fn)) * ((tp + fn) * (tn + fp))
-    return (tp * tn - fp * fn) / sqrt(spread) if spread > 0.0 else 0.0
+    tp, fp, fn, tn = m.tp, m.fp, m.fn, m.tn
+    alarms, silences, anomalies, normals = tp + fp, tn + fn, tp + fn, tn + fp
+    if not min(alarms, silences, anomalies, normals) > 0.0:
+        return 0.0
+    spread = (alarms * silences) * (anomalies * normals)
+    if _TINY < spread < _HUGE:
+        return (tp * tn - fp * fn) / sqrt(spread)
+    # The same in shares, which is slower but holds for weights of any size.
+    right = sqrt(tp / alarms * (tn / silences)) * sqrt(tp / anomalies * (tn / normals))
+    return right - sqrt(fp / alarms * (fn / silences)) * sqrt(fn / anomalies * (fp / normals))
 
 
 @inline
@@ -111,10 +119,9 @@ def by_position(metric: int, m: Matrix) -> float:
     return mcc(m)
 
 
-@brief
-def all_metrics(tp: float, fp: float, fn: float, tn: float) -> tuple[float, ...]:
-    """Those of `METRICS`, in order. One call into Numba costs less than seven within Python."""
-    m = Counts(tp, fp, fn, tn)
+@inline
+def all_metrics(m: Matrix) -> tuple[float, ...]:
+    """Those of `METRICS`, in order."""
     return precision(m), recall(m), f1(m), fpr(m), accuracy(m), balanced_accuracy(m), mcc(m)
 
 

@@ -10,9 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 from streamgauge._arrays import as_vector, check_lengths
 from streamgauge._errors import DataError
 
-# Python keeps one object for each small int, so a hot path may pass these by identity, unchecked.
-ZERO, ONE = 0, 1
-
 _NUMPY_FALSE, _NUMPY_TRUE = np.False_, np.True_
 _NUMBERS = (int, float, np.integer, np.floating, Real)
 _LABEL_RULE = "a label must be a bool, 0 or 1"
@@ -34,9 +31,17 @@ def as_label(value: Any, name: str) -> bool:
     raise DataError(f"{name} is {value!r}; {_LABEL_RULE}")
 
 
+def as_float(number: Any) -> float:
+    """`float(number)`, which is an infinity for a whole number beyond the floats."""
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
 def as_weight(w: Any) -> float:
-    if isinstance(w, _NUMBERS) and 0.0 <= float(w) < math.inf:
-        return float(w)
+    if isinstance(w, (*_NUMBERS, np.bool_)) and 0.0 <= (weight := as_float(w)) < math.inf:
+        return weight
     raise DataError(f"w is {w!r}; {_WEIGHT_RULE}")
 
 

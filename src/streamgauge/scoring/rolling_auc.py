@@ -5,6 +5,8 @@ half. An event that enters or leaves changes that sum by its rank in the other c
 come from a treap (Seidel and Aragon, 1996) with one node for each distinct score.
 """
 
+import math
+from copy import deepcopy
 from numbers import Real
 from typing import Any, Self
 
@@ -13,13 +15,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamgauge._arrays import Ints, as_vector, check_lengths
 from streamgauge._errors import DataError
-from streamgauge._jit import inline, kernel
-from streamgauge.scoring.labels import ONE, ZERO, as_label, as_labels
+from streamgauge._jit import brief, inline
+from streamgauge._methods import DECLINED, Ref, compiled, compiled_property, ints, new, number
+from streamgauge.scoring.labels import as_float, as_label, as_labels
 from streamgauge.scoring.windows import as_size
 
 MAX_WINDOW = 10_000_000
 
-# All state is one array, since each argument adds to the cost of a call from Python.
+# All state is one array. Its kernels keep the GIL: two threads in one tree could tie it in knots.
 # A node's columns. _CHILD, _OWN and _UNDER are pairs: left and right, or normals and anomalies.
 _SCORE, _PARENT, _CHILD, _OWN, _UNDER = 0, 1, 2, 4, 6
 _RING = 8  # Not the node's: 2 * node + label of the event at this place in the window.
@@ -28,7 +31,8 @@ _TOP = 1
 _MARKS = 2
 _SEEN, _FREE, _USED, _WINS = range(4)  # Its columns. Wins are doubled, to keep ties whole.
 _FIRST = 3
-_BLOCK = 1 << 18
+_COLUMNS = _RING + 1
+_BLOCK = 1 << 14  # Events a kernel call: other threads wait a few milliseconds at most.
 _RULE = "a score must be a number, and not NaN"
 
 
@@ -117,14 +121,13 @@ def _count(tree: Ints, node: int, label: int, below: int, sign: int) -> None:
     tree[node, _UNDER + label] += sign
 
 
-@kernel
-def _step(tree: Ints, label: int, score: float) -> float:
+@inline
+def _step(tree: Ints, label: int, score: float) -> None:
     window, seen = len(tree) - _FIRST, tree[_MARKS, _SEEN]
     place = seen % window
     if seen >= window:
         _remove(tree, tree[place, _RING] >> 1, tree[place, _RING] & 1)
     tree[place, _RING], tree[_MARKS, _SEEN] = 2 * _add(tree, label, score) + label, seen + 1
-    return _value(tree)
 
 
 @inline
@@ -134,15 +137,13 @@ def _value(tree: Ints) -> float:
     return float(tree[_MARKS, _WINS] / (2 * pairs)) if pairs else 0.0
 
 
-@kernel
-def _scan(tree: Ints, truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:
-    value = 0.0
+@brief
+def _scan(tree: Ints, truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> None:
     for i in range(len(truth)):
-        value = _step(tree, 1 if truth[i] else 0, scores[i])
-    return value
+        _step(tree, 1 if truth[i] else 0, scores[i])
 
 
-@kernel
+@brief
 def _relabel(tree: Ints, ages: Ints, truth: NDArray[np.bool_]) -> None:
     window, seen = len(tree) - _FIRST, tree[_MARKS, _SEEN]
     for i in range(len(ages)):
@@ -154,9 +155,27 @@ def _relabel(tree: Ints, ages: Ints, truth: NDArray[np.bool_]) -> None:
             tree[place, _RING] = 2 * _add(tree, label, score) + label
 
 
+@inline
+def _as_tree(state: Ints) -> Ints:
+    return state.reshape((len(state) // _COLUMNS, _COLUMNS))
+
+
+def _update(state: Ref, y_true: Ref, score: Ref) -> Ref:
+    words, label, value = ints(state), number(y_true), number(score)
+    if len(words) <= _FIRST * _COLUMNS or not (label == 0 or label == 1) or math.isnan(value):
+        return DECLINED
+    _step(_as_tree(words), int(label), value)
+    return new(None)
+
+
+def _read_value(state: Ref, _: int) -> Ref:
+    words = ints(state)
+    return new(_value(_as_tree(words))) if len(words) > _FIRST * _COLUMNS else DECLINED
+
+
 def _as_score(score: Any, name: str) -> float:
     if isinstance(score, (Real, np.bool_)) and score == score:
-        return float(score)
+        return as_float(score)
     raise DataError(f"{name} is {score!r}; {_RULE}")
 
 
@@ -174,24 +193,31 @@ class RollingAUC:
     0.875
     """
 
-    __slots__ = ("_tree", "value", "window")
+    __slots__ = ("_state", "window")
 
     def __init__(self, window: int = 10_000) -> None:
         self.window = as_size(window, MAX_WINDOW)
-        self.value = 0.0
-        self._tree = np.zeros((_FIRST + self.window, _RING + 1), np.int64)
+        self._state = np.zeros((_FIRST + self.window) * _COLUMNS, np.int64)
+
+    value = compiled_property(
+        property(lambda self: _value(self._tree), doc="The AUC of the window as it stands."),
+        _read_value,
+        "_state",
+    )
+
+    @property
+    def _tree(self) -> Ints:
+        return _as_tree(self._state)
 
     @property
     def defined(self) -> bool:
         return bool(self._tree[self._tree[_TOP, _CHILD], _UNDER : _UNDER + 2].all())
 
+    @compiled(_update, "_state")
     def update(self, y_true: Any, score: Any) -> None:
         """Count one event. A higher score means more anomalous."""
-        if not (y_true is False or y_true is ZERO or y_true is True or y_true is ONE):
-            y_true = as_label(y_true, "y_true")
-        if type(score) is not float or score != score:
-            score = _as_score(score, "score")
-        self.value = _step(self._tree, 1 if y_true else 0, score)
+        label, value = as_label(y_true, "y_true"), _as_score(score, "score")
+        _scan(self._tree, np.array([label]), np.array([value]))
 
     def update_many(self, y_true: ArrayLike, scores: ArrayLike) -> None:
         """Count a batch: lists, or NumPy, Arrow, pandas or Polars columns."""
@@ -201,7 +227,7 @@ class RollingAUC:
             array = np.array([_as_score(s, f"scores[{i}]") for i, s in enumerate(array.tolist())])
         for start in range(max(len(truth) - self.window, 0), len(truth), _BLOCK):
             block = slice(start, start + _BLOCK)
-            self.value = _scan(self._tree, truth[block], array[block].astype(np.float64))
+            _scan(self._tree, truth[block], array[block].astype(np.float64))
 
     def relabel_many(self, ages: ArrayLike, y_true: ArrayLike) -> None:
         """Give new labels to events that were counted. An age is how many came after the event.
@@ -215,10 +241,12 @@ class RollingAUC:
         if array.dtype.kind not in "iu" or (whole := array.astype(np.int64)).min() < 0:
             raise DataError("ages must be whole numbers, 0 or more")
         _relabel(self._tree, whole, truth)
-        self.value = _value(self._tree)
 
     def __repr__(self) -> str:
         return f"RollingAUC(window={self.window}, value={self.value:.4f})"
+
+    def __copy__(self) -> Self:
+        return deepcopy(self)
 
     def to_saved(self) -> dict[str, Any]:
         seen = int(self._tree[_MARKS, _SEEN])

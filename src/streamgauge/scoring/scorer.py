@@ -1,23 +1,76 @@
 """The incremental confusion matrix."""
 
+import math
 from copy import deepcopy
 from datetime import timedelta
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamgauge._arrays import Floats
 from streamgauge._errors import DataError
+from streamgauge._jit import inline
+from streamgauge._methods import DECLINED, Ref, compiled, compiled_property, floats, new, number
 from streamgauge.scoring import formulas
-from streamgauge.scoring.formulas import CELLS, Counts, all_metrics
+from streamgauge.scoring.formulas import CELLS, Counts
 from streamgauge.scoring.labels import as_label, as_weight, as_weights
-from streamgauge.scoring.windows import counts_in, events_for
+from streamgauge.scoring.windows import STATE_SIZE, counts_in, events_for, observe, take_back
 
 
 def _cell_of(y_true: Any, y_pred: Any) -> int:
     return formulas.cell(as_label(y_true, "y_true"), as_label(y_pred, "y_pred"))
+
+
+@inline
+def _read_event(cells: Ref, y_true: Ref, y_pred: Ref, w: Ref) -> tuple[bool, Floats, int, float]:
+    """Whether all is in order; and if so the state, the event's cell and its weight."""
+    state, truth, alarm, weight = floats(cells), number(y_true), number(y_pred), number(w)
+    labelled = ((truth == 0) | (truth == 1)) & ((alarm == 0) | (alarm == 1))
+    valid = labelled and 0 <= weight < math.inf and len(state) >= STATE_SIZE
+    return valid, state, formulas.cell(truth, alarm), weight
+
+
+def _update(cells: Ref, y_true: Ref, y_pred: Ref, w: Ref, t: Ref) -> Ref:
+    valid, state, cell, weight = _read_event(cells, y_true, y_pred, w)
+    return new(None) if valid and observe(state, cell, weight) else DECLINED
+
+
+def _revert(cells: Ref, y_true: Ref, y_pred: Ref, w: Ref) -> Ref:
+    valid, state, cell, weight = _read_event(cells, y_true, y_pred, w)
+    return new(None) if valid and take_back(state, cell, weight) else DECLINED
+
+
+def _metrics(cells: Ref) -> Ref:
+    state = floats(cells)
+    return new(formulas.all_metrics(counts_in(state))) if len(state) >= STATE_SIZE else DECLINED
+
+
+def _figure(cells: Ref, which: int) -> Ref:
+    """The figure at that position in `CELLS + METRICS`."""
+    state = floats(cells)
+    if len(state) < STATE_SIZE:
+        return DECLINED
+    return new(state[which] if which < 4 else formulas.by_position(which - 4, counts_in(state)))
+
+
+def _cell_property(name: str) -> float:
+    cell = CELLS.index(name)
+
+    def read(self: "Scorer") -> float:
+        return self._cells.item(cell)
+
+    def write(self: "Scorer", weight: float) -> None:
+        self._cells[cell] = weight
+
+    plain = property(read, write, doc=f"The weight of the events in the cell {name.upper()}.")
+    return compiled_property(plain, _figure, "_cells", cell)
+
+
+def _metric_property(name: str) -> float:
+    plain = property(getattr(formulas, name))
+    return compiled_property(plain, _figure, "_cells", len(CELLS) + formulas.position(name))
 
 
 class Scorer:
@@ -43,46 +96,42 @@ class Scorer:
     1.0
     """
 
-    __slots__ = ("_events", "_state")
+    # `_cells` is `_scored.state`, where compiled methods can reach it.
+    __slots__ = ("_cells", "_scored", "half_life", "window")
 
     def __init__(
         self, *, window: int | timedelta | None = None, half_life: float | None = None
     ) -> None:
-        self._events = events_for(window, half_life)
-        self._state = self._events.state
+        self._scored = events_for(window, half_life)
+        self._cells = self._scored.state
+        self.window, self.half_life = self._scored.window, self._scored.half_life
 
-    tp = property(lambda self: self._state.item(0))
-    fp = property(lambda self: self._state.item(1))
-    fn = property(lambda self: self._state.item(2))
-    tn = property(lambda self: self._state.item(3))
-    precision = property(formulas.precision)
-    recall = property(formulas.recall)
-    f1 = property(formulas.f1)
-    fpr = property(formulas.fpr)
-    accuracy = property(formulas.accuracy)
-    balanced_accuracy = property(formulas.balanced_accuracy)
-    mcc = property(formulas.mcc)
-
-    @property
-    def window(self) -> int | timedelta | None:
-        return self._events.window
-
-    @property
-    def half_life(self) -> float | None:
-        return self._events.half_life
+    tp = _cell_property("tp")
+    fp = _cell_property("fp")
+    fn = _cell_property("fn")
+    tn = _cell_property("tn")
+    precision = _metric_property("precision")
+    recall = _metric_property("recall")
+    f1 = _metric_property("f1")
+    fpr = _metric_property("fpr")
+    accuracy = _metric_property("accuracy")
+    balanced_accuracy = _metric_property("balanced_accuracy")
+    mcc = _metric_property("mcc")
 
     @property
     def late(self) -> int:
         """How many events were already too old for a time window when they came."""
-        return self._events.late
+        return self._scored.late
 
+    @compiled(_update, "_cells")
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0, t: Any = None) -> None:
         """Count one event, with weight `w`. Only a time window reads its time `t`."""
-        self._events.add(_cell_of(y_true, y_pred), as_weight(w), t)
+        self._scored.add(_cell_of(y_true, y_pred), as_weight(w), t)
 
+    @compiled(_revert, "_cells")
     def revert(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
         """Take back an event that was counted with weight `w`."""
-        self._events.remove(_cell_of(y_true, y_pred), as_weight(w))
+        self._scored.remove(_cell_of(y_true, y_pred), as_weight(w))
 
     def relabel(self, y_true: Any, y_pred: Any, *, age: int, t: Any = None) -> None:
         """Give the label `y_true` to an event of weight 1 that was counted with the other one.
@@ -96,28 +145,29 @@ class Scorer:
         >>> scorer.tp, scorer.fp
         (1.0, 0.0)
         """
-        new = _cell_of(y_true, y_pred)
+        right = _cell_of(y_true, y_pred)
         if not isinstance(age, int | Integral) or age < 0:
             raise DataError(f"age is {age!r}; it must be a whole number, 0 or more")
-        self._events.move(formulas.cell(not y_true, y_pred), new, int(age), t)
+        self._scored.move(formulas.cell(not y_true, y_pred), right, int(age), t)
 
     def update_many(
         self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None = None, t: Any = None
     ) -> None:
         """Count a batch: lists, or NumPy, Arrow, pandas or Polars columns, matched by position."""
-        self._events.add_many(y_true, y_pred, w, t)
+        self._scored.add_many(y_true, y_pred, w, t)
 
     def merge(self, other: "Scorer") -> None:
         """Add the events of `other`, which is left as it is. Neither may forget events."""
-        self._events.merge(other._events)
+        self._scored.merge(other._scored)
 
+    @compiled(_metrics, "_cells")
     def metrics(self) -> tuple[float, ...]:
         """Precision, recall, F1, FPR, accuracy, balanced accuracy and MCC: the quick way to all."""
-        return all_metrics(*counts_in(self._state))
+        return formulas.all_metrics(counts_in(self._cells))
 
     def to_dict(self) -> dict[str, Any]:
         """The cells and metrics by name, and under "undefined" those with a zero denominator."""
-        return formulas.summary(counts_in(self._state))
+        return formulas.summary(counts_in(self._cells))
 
     @classmethod
     def from_state(cls, state: Floats) -> Self:
@@ -125,7 +175,7 @@ class Scorer:
         if np.shape(state) != (4,):
             raise DataError(f"a state has shape (4,), not {np.shape(state)}")
         scorer = cls()
-        scorer._events.add_counts(Counts(*as_weights(state, 4).tolist()))
+        scorer._scored.add_counts(Counts(*as_weights(state, 4).tolist()))
         return scorer
 
     def __repr__(self) -> str:
@@ -133,13 +183,20 @@ class Scorer:
         return f"Scorer({cells}, f1={self.f1:.4f})"
 
     def __copy__(self) -> Self:
-        return deepcopy(self)
+        """A copy counts by itself. It shares only what a subclass has added."""
+        twin = object.__new__(type(self))
+        attributes, slots = cast(Any, object.__getstate__(self))
+        for name, value in ((attributes or {}) | slots).items():
+            setattr(twin, name, value)
+        twin._scored = deepcopy(self._scored)
+        twin._cells = twin._scored.state
+        return twin
 
     def to_saved(self) -> dict[str, Any]:
-        return self._events.dump()
+        return self._scored.dump()
 
     @classmethod
     def from_saved(cls, state: dict[str, Any]) -> Self:
         scorer = cls(window=state.get("window"), half_life=state.get("half_life"))
-        scorer._events.restore(state)
+        scorer._scored.restore(state)
         return scorer

@@ -31,6 +31,7 @@ _DECAY = 9  # See `as_decay`.
 _SIZE = 10  # The length of the ring.
 _OLDEST = 11  # The place in the ring that the next event takes.
 _RING = 12  # From here on, a byte for each event of a count window: its cell.
+STATE_SIZE = _RING  # The least that a state holds.
 
 _ALL, _IN_RING, _FADING, _IN_RECENT = range(4)
 _EMPTY = 4  # In place of a cell, in the part of a ring that no event has reached.

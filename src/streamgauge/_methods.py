@@ -1,0 +1,520 @@
+"""Numba functions as real CPython methods. This is the only module that touches the C API.
+
+A call from Python into a kernel spends hundreds of nanoseconds in Numba's dispatcher. A method
+written in C has no such cost, and a Numba `cfunc` can be one, with no C compiler:
+
+    def _add(totals: Ref, x: Ref) -> Ref:       # The body: the slots, then the arguments.
+        array, value = floats(totals), number(x)
+        if not len(array) or math.isnan(value):
+            return DECLINED
+        array[0] += value
+        return new(None)
+
+    class Sum:
+        __slots__ = ("_totals",)
+
+        @compiled(_add, "_totals")
+        def add(self, x): ...                   # The plain method: whole, and with the errors.
+
+The body handles the usual call. It may decline any other, before it has changed anything, and the
+plain method then gets that call as it came. So does a call whose arguments do not fit, or whose
+object has an empty slot. Nothing is compiled or loaded until an instance is first asked for the
+method, and with `NUMBA_DISABLE_JIT` the plain method is all there is.
+
+Why this cannot crash: CPython checks the type of `self`; no object stores an address, so copies
+and pickles need no care; the readers below check each object's type; and a body holds the GIL
+and a reference to each slot's value.
+
+The functions called are those of the stable ABI as of Python 3.12, which 3.11 has too. The fields
+read directly are an object's type, a float's value and the public fields of a NumPy array.
+"""
+
+import ctypes
+import functools
+import inspect
+import math
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import llvmlite.binding  # type: ignore[import-untyped]
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.np.numpy_support import carray
+
+from streamgauge._jit import COMPILING, callback, inline, primitive
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The address of a Python object. A body borrows those that it is given, and returns one it owns.
+Ref = int
+FAILED = 0  # In place of a result: a Python exception has been set.
+DECLINED = -1  # In place of a result: leave this call to the plain method.
+
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+# An object starts with its reference count and its type, except in free-threaded builds.
+_AVAILABLE = (
+    COMPILING and sys.implementation.name == "cpython" and object.__basicsize__ == 2 * _WORD
+)
+
+# Machine code is kept on disk, so it may hold no address. It finds these objects in a table.
+_NUMPY_NUMBERS = (np.float64, np.int64, np.float32, np.int32, np.int8, np.uint8)
+_KNOWN = (None, False, True, np.False_, np.True_, float, int, tuple, list, dict, np.ndarray)
+_KNOWN_NAMES = ("__get__", "__set__", "__delete__")
+_NONE, _FALSE, _TRUE, _NUMPY_FALSE, _NUMPY_TRUE, _FLOAT, _INT, _TUPLE, _LIST, _DICT = range(10)
+_ARRAY, _GET, _SET, _DELETE, _FLOAT64, _INT64 = range(10, 16)
+_KNOWN_COUNT = _FLOAT64 + len(_NUMPY_NUMBERS)
+
+# Where fields lie, in words from the start of an object or float, an array, and a dtype.
+_TYPE, _VALUE = 1, 2
+_DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = 2, 3, 4, 7, 8
+_SCALAR_TYPE = 2
+_BYTE_ORDER = 3 * _WORD + 2  # In bytes.
+_SWAPPED = ord(">" if sys.byteorder == "little" else "<")
+_READABLE, _WRITABLE = 0x101, 0x501  # An array's flags: contiguous and aligned; writable too.
+
+_FASTCALL_WITH_KEYWORDS = 0x82  # METH_FASTCALL | METH_KEYWORDS.
+_MEMBERS = 72  # Py_tp_members.
+
+_W = types.intp
+
+
+def _api(name: str, result: Any, *arguments: Any) -> Any:
+    return types.ExternalFunction(name, result(*arguments))
+
+
+_keep = _api("Py_IncRef", types.void, _W)
+_drop = _api("Py_DecRef", types.void, _W)
+_float_value = _api("PyFloat_AsDouble", types.float64, _W)
+_int_value = _api("PyLong_AsLongLongAndOverflow", types.int64, _W, _W)
+_new_tuple = _api("PyTuple_New", _W, _W)
+_tuple_size = _api("PyTuple_Size", _W, _W)
+_tuple_item = _api("PyTuple_GetItem", _W, _W, _W)
+_fill_tuple = _api("PyTuple_SetItem", types.intc, _W, _W, _W)
+_list_size = _api("PyList_Size", _W, _W)
+_list_item = _api("PyList_GetItem", _W, _W, _W)
+_dict_size = _api("PyDict_Size", _W, _W)
+_dict_item = _api("PyDict_GetItem", _W, _W, _W)
+_dict_next = _api("PyDict_Next", types.intc, _W, _W, _W, _W)
+_call = _api("PyObject_Vectorcall", _W, _W, _W, _W, _W)
+_call_method = _api("PyObject_VectorcallMethod", _W, _W, _W, _W, _W)
+
+
+# What Numba has no words for. Each of these takes its arguments' types and emits LLVM code.
+
+
+@primitive
+def _pointer(_: Any, address: Any, dtype: Any) -> Any:
+    kind = types.CPointer(dtype.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(kind))
+
+    return kind(_W, dtype), emit
+
+
+@primitive
+def _table(_: Any, name: Any) -> Any:
+    """The words that `_publish` was given under that name."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.get_c_value(builder, cgutils.intp_t, name.literal_value)
+
+    return types.CPointer(_W)(name), emit
+
+
+@primitive
+def _stack(_: Any, words: Any) -> Any:
+    """The address of room for that many words, until the calling function returns."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        room = cgutils.alloca_once(builder, cgutils.intp_t, words.literal_value)
+        return builder.ptrtoint(room, cgutils.intp_t)
+
+    return _W(words), emit
+
+
+@primitive
+def _box(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        made = context.get_python_api(builder).from_native_value(signature.args[0], values[0])
+        return builder.ptrtoint(made, cgutils.intp_t)
+
+    return _W(types.unliteral(value)), emit
+
+
+@primitive
+def _run(_: Any, name: Any, words: Any) -> Any:
+    """Call the body of that name on the first `words`. What it raises is raised in Python."""
+    if not isinstance(name, types.StringLiteral):  # Numba's second try, after an error in the body.
+        return None
+    body = _BODIES[name.literal_value]
+    kinds = (_W,) * body.__code__.co_argcount
+    function: Any = numba.njit(_W(*kinds), error_model="numpy", forceinline=True)(body)
+    code = function.overloads[kinds]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        given = [builder.load(cgutils.gep(builder, values[1], i)) for i in range(len(kinds))]
+        context.add_linking_libs([code.library])
+        status, result = context.call_internal_no_propagate(
+            builder, code.fndesc, code.signature, given
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.raise_error(builder, context.get_python_api(builder), status)
+        return builder.select(status.is_error, cgutils.intp_t(FAILED), result)
+
+    return _W(name, words), emit
+
+
+# What a body may do with a `Ref`.
+
+
+@inline
+def _words(address: int) -> Any:
+    return _pointer(address, np.intp)
+
+
+@inline
+def _known(which: int) -> Any:
+    return _table("streamgauge.known")[which]
+
+
+@inline
+def new(value: Any) -> Ref:
+    """A `Ref` that the body owns, to None, a bool, a number or a tuple of them."""
+    return Ref(_box(value))
+
+
+@inline
+def release(ref: Ref) -> None:
+    """Give up a `Ref` that the body owns."""
+    _drop(ref)
+
+
+@inline
+def is_none(ref: Ref) -> bool:
+    return bool(ref == _known(_NONE))
+
+
+@inline
+def is_float(ref: Ref) -> bool:
+    """Whether it is a Python float or a `np.float64`, which tells a true NaN from `number`'s."""
+    kind = _words(ref)[_TYPE]
+    return bool(kind == _known(_FLOAT) or kind == _known(_FLOAT64))
+
+
+@inline
+def number(ref: Ref) -> float:
+    """The value of a bool, int or float, or of a common NumPy scalar. NaN for anything else."""
+    kind, true = _words(ref)[_TYPE], ref == _known(_TRUE)
+    if true | (ref == _known(_FALSE)):  # One branch for both: labels are hard to predict.
+        return 1.0 if true else 0.0
+    if kind == _known(_FLOAT):
+        return float(_pointer(ref + _VALUE * _WORD, np.float64)[0])
+    if kind == _known(_INT):
+        overflow = _stack(1)
+        whole = _int_value(ref, overflow)
+        return math.nan if _pointer(overflow, np.intc)[0] else float(whole)
+    true = ref == _known(_NUMPY_TRUE)
+    if true | (ref == _known(_NUMPY_FALSE)):
+        return 1.0 if true else 0.0
+    for which in range(_FLOAT64, _KNOWN_COUNT):
+        if kind == _known(which):
+            return float(_float_value(ref))
+    return math.nan
+
+
+@inline
+def _vector(ref: Ref, dtype: Any, scalar_type: int, flags: int) -> Any:
+    fields, data, size = _words(ref), 0, 0
+    if (
+        fields[_TYPE] == _known(_ARRAY)
+        and _pointer(ref + _NDIM * _WORD, np.intc)[0] == 1
+        and _pointer(ref + _FLAGS * _WORD, np.intc)[0] & flags == flags
+        and _words(fields[_DTYPE])[_SCALAR_TYPE] == _known(scalar_type)
+        and _pointer(fields[_DTYPE], np.uint8)[_BYTE_ORDER] != _SWAPPED
+    ):
+        data, size = fields[_DATA], _words(fields[_SHAPE])[0]
+    return carray(_pointer(data, dtype), size)
+
+
+@inline
+def floats(ref: Ref) -> Any:
+    """A writable, contiguous float64 array of one dimension, in place. Empty for anything else."""
+    return _vector(ref, np.float64, _FLOAT64, _WRITABLE)
+
+
+@inline
+def ints(ref: Ref) -> Any:
+    """As `floats`, for int64."""
+    return _vector(ref, np.int64, _INT64, _WRITABLE)
+
+
+@inline
+def read_numbers(ref: Ref, out: Any) -> bool:
+    """Fill `out` from a tuple, list or float64 array of its length, or from a lone number.
+
+    False if `ref` is none of those; `out` may then be partly filled.
+    """
+    kind = _words(ref)[_TYPE]
+    if kind == _known(_ARRAY):
+        given = _vector(ref, np.float64, _FLOAT64, _READABLE)
+        for i in range(min(len(given), len(out))):
+            out[i] = given[i]
+        return 0 < len(given) == len(out)
+    is_tuple, is_list = kind == _known(_TUPLE), kind == _known(_LIST)
+    if len(out) != (_tuple_size(ref) if is_tuple else _list_size(ref) if is_list else 1):
+        return False
+    for i in range(len(out)):
+        item = _tuple_item(ref, i) if is_tuple else _list_item(ref, i) if is_list else ref
+        out[i] = number(item)
+        if math.isnan(out[i]) and not is_float(item):
+            return False
+    return True
+
+
+@inline
+def picked(ref: Ref, keys: Ref) -> Ref:
+    """A `Ref` that the body owns, to a tuple of a dict's values under a tuple of `keys`.
+
+    If `keys` is None, it is to the dict's only value. `DECLINED` if there is no such thing.
+    """
+    if _words(ref)[_TYPE] != _known(_DICT):
+        return DECLINED
+    if is_none(keys) and _dict_size(ref) == 1:
+        place = _stack(2)  # Where the walk through the dict stands, and the value there.
+        _words(place)[0] = 0
+        _dict_next(ref, place, 0, place + _WORD)
+        _keep(_words(place)[1])
+        return Ref(_words(place)[1])
+    if _words(keys)[_TYPE] != _known(_TUPLE):
+        return DECLINED
+    size = _tuple_size(keys)
+    values = _new_tuple(size)
+    for i in range(size if values else 0):
+        value = _dict_item(ref, _tuple_item(keys, i))
+        if not value:
+            release(values)
+            return DECLINED
+        _keep(value)
+        _fill_tuple(values, i, value)
+    return Ref(values) if values else FAILED
+
+
+@inline
+def call_method(ref: Ref, name: Ref, arguments: tuple[Ref, ...]) -> Ref:
+    """`getattr(ref, name)(*arguments)`, with up to seven: a `Ref` that the body owns, or `FAILED`.
+
+    Any Python code may run meanwhile, so take arrays anew after it.
+    """
+    room = _stack(8)
+    _words(room)[0] = ref
+    for i in range(len(arguments)):
+        _words(room)[1 + i] = arguments[i]
+    return Ref(_call_method(name, room, 1 + len(arguments), 0))
+
+
+# The C functions that CPython calls.
+
+
+def _method_code(name: str, offsets: tuple[int, ...], parameters: int, constants: int) -> Any:
+    """Its table holds the plain method, the constants, the parameters' names and their defaults."""
+    slots = len(offsets)
+    first = slots + constants  # The body's first parameter that the caller gives.
+    size = first + parameters
+
+    def method(self: Ref, arguments: int, positional: int, keywords: Ref) -> Ref:
+        table, given, words = _table(name), _words(arguments), _words(_stack(size))
+        for i in range(slots):
+            words[i] = _words(self + offsets[i])[0]
+        for i in range(constants):
+            words[slots + i] = table[1 + i]
+        names = 1 + constants
+        for i in range(parameters):
+            words[first + i] = given[i] if i < positional else table[names + parameters + i]
+        unplaced = max(positional - parameters, 0)
+        for k in range(_tuple_size(keywords) if keywords else 0):
+            keyword = _tuple_item(keywords, k)
+            unplaced += 1
+            for i in range(positional, parameters):
+                if keyword == table[names + i]:  # Names in source code are interned.
+                    words[first + i] = given[positional + k]
+                    unplaced -= 1
+        for i in range(size):
+            unplaced += not words[i]
+
+        result = DECLINED
+        if not unplaced:
+            for i in range(slots):
+                _keep(words[i])
+            result = _run(name, words)
+            for i in range(slots):
+                release(words[i])
+        if result == DECLINED:
+            result = bound = call_method(table[0], _known(_GET), (self,))
+            if bound:
+                result = _call(bound, arguments, positional, keywords)
+                release(bound)
+        return result
+
+    return callback(method, _W(_W, _W, _W, _W), _BODIES[name].__module__)
+
+
+@functools.cache
+def _property_code(name: str, offset: int) -> tuple[Any, Any]:
+    """A getter and a setter. Each property's own table holds the plain one, and its number."""
+
+    def getter(self: Ref, table: int) -> Ref:
+        words = _words(_stack(2))
+        words[0], words[1] = _words(self + offset)[0], _words(table)[1]
+        result = _run(name, words) if words[0] else DECLINED
+        if result == DECLINED:
+            result = call_method(_words(table)[0], _known(_GET), (self,))
+        return result
+
+    def setter(self: Ref, value: Ref, table: int) -> int:
+        if value:
+            result = call_method(_words(table)[0], _known(_SET), (self, value))
+        else:
+            result = call_method(_words(table)[0], _known(_DELETE), (self,))
+        release(result)
+        return 0 if result else -1
+
+    return (
+        callback(getter, _W(_W, _W), _BODIES[name].__module__),
+        callback(setter, types.intc(_W, _W, _W), _BODIES[name].__module__),
+    )
+
+
+# Putting them into a class.
+
+_BODIES: dict[str, Callable[..., Ref]] = {}
+_FOREVER: list[Any] = []  # All that CPython or the machine code points to, and does not own.
+
+
+def _struct(name: str, /, **fields: Any) -> Any:
+    return type(name, (ctypes.Structure,), {"_fields_": list(fields.items())})
+
+
+_text, _address, _int = ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int
+_MethodDef = _struct("PyMethodDef", name=_text, code=_address, flags=_int, doc=_text)
+_GetSetDef = _struct("PyGetSetDef", name=_text, get=_address, set=_address, doc=_text, own=_address)
+_MemberDef = _struct(
+    "PyMemberDef", name=_text, kind=_int, offset=ctypes.c_ssize_t, flags=_int, doc=_text
+)
+
+
+def _lay_out(*words: int) -> int:
+    table = (ctypes.c_ssize_t * len(words))(*words)
+    _FOREVER.append(table)
+    return ctypes.addressof(table)
+
+
+def _publish(name: str, *objects: Any) -> None:
+    """Let `_table(name)` find the objects' addresses. A parameter's missing default is 0."""
+    _FOREVER.append(objects)
+    words = (0 if each is inspect.Parameter.empty else id(each) for each in objects)
+    llvmlite.binding.add_symbol(name, _lay_out(*words))
+
+
+def _offset(owner: type, slot: str) -> int:
+    """Where that one of the `__slots__` lies in an instance, in bytes."""
+    get = ctypes.PYFUNCTYPE(ctypes.POINTER(_MemberDef), ctypes.py_object, _int)
+    members = get(("PyType_GetSlot", ctypes.pythonapi))(getattr(owner, slot).__objclass__, _MEMBERS)
+    return next(int(member.offset) for member in members if member.name == slot.encode())
+
+
+def _descriptor(maker: str, owner: type, definition: Any, *needs: Any) -> Any:
+    _FOREVER.append((definition, needs))
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, _address)
+    return make((maker, ctypes.pythonapi))(owner, ctypes.addressof(definition))
+
+
+class _DeferredMethod:
+    """Stands in a class until the method is first wanted, then puts the compiled one there."""
+
+    def __init__(
+        self, plain: Any, body: Callable[..., Ref], slots: tuple[str, ...], constants: Any
+    ) -> None:
+        self._plain, self._body, self._slots, self._constants = plain, body, slots, constants
+        functools.update_wrapper(cast(Any, self), plain)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner, self._name = owner, name
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self._plain if instance is None else self._installed.__get__(instance, owner)
+
+    @functools.cached_property
+    def _installed(self) -> Any:
+        owner, plain = self._owner, self._plain
+        parameters = list(inspect.signature(plain).parameters.values())[1:]
+        name = f"{owner.__module__}.{owner.__qualname__}.{self._name}"
+        names, defaults = [sys.intern(p.name) for p in parameters], [p.default for p in parameters]
+        _BODIES[name] = self._body
+        _publish("streamgauge.known", *_KNOWN, *_KNOWN_NAMES, *_NUMPY_NUMBERS)
+        _publish(name, plain, *self._constants, *names, *defaults)
+        offsets = tuple(_offset(owner, slot) for slot in self._slots)
+        code = _method_code(name, offsets, len(parameters), len(self._constants))
+
+        # `help` and `inspect.signature` read the signature from the first line.
+        shown = "".join(f", {p.replace(annotation=p.empty)}" for p in parameters)
+        doc = f"{self._name}($self{shown})\n--\n\n{inspect.getdoc(plain) or ''}".encode()
+        definition = _MethodDef(self._name.encode(), code.address, _FASTCALL_WITH_KEYWORDS, doc)
+        method = _descriptor("PyDescr_NewMethod", owner, definition, code)
+        for attribute, value in list(vars(owner).items()):
+            if value is self:
+                setattr(owner, attribute, method)
+            elif isinstance(value, _DeferredProperty):
+                setattr(owner, attribute, value.compile(owner, attribute))
+        return method
+
+
+class _DeferredProperty(property):
+    """A plain property, until a compiled method of its class is first wanted."""
+
+    body: Callable[..., Ref]
+    slot: str
+    which: int
+
+    def compile(self, owner: type, attribute: str) -> Any:
+        name = f"{self.body.__module__}.{self.body.__qualname__}"
+        _BODIES[name] = self.body
+        getter, setter = _property_code(name, _offset(owner, self.slot))
+        table, doc = _lay_out(id(self), self.which), (self.__doc__ or "").encode()
+        definition = _GetSetDef(attribute.encode(), getter.address, setter.address, doc, table)
+        return _descriptor("PyDescr_NewGetSet", owner, definition, self, getter, setter)
+
+
+def compiled(
+    body: Callable[..., Ref], *slots: str, constants: tuple[object, ...] = ()
+) -> Callable[[F], F]:
+    """Let `body(*slots, *constants, *arguments)` answer for the decorated method where it can.
+
+    There is at least one slot. Each parameter can be given by position or by keyword.
+    """
+
+    def decorate(plain: F) -> F:
+        return cast(F, _DeferredMethod(plain, body, slots, constants)) if _AVAILABLE else plain
+
+    return decorate
+
+
+def compiled_property(
+    plain: property, body: Callable[..., Ref], slot: str, which: int = 0
+) -> float:
+    """Let `body(slot, which)` answer for reads of a number. It may not run Python code.
+
+    Whoever only counts batches reads too seldom to gain by compiling, so this waits for the
+    class's first compiled method.
+    """
+    deferred = _DeferredProperty(plain.fget, plain.fset)
+    deferred.body, deferred.slot, deferred.which, deferred.__doc__ = (
+        body,
+        slot,
+        which,
+        plain.__doc__,
+    )
+    return cast(float, deferred)

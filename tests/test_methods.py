@@ -1,0 +1,391 @@
+"""Compiled methods behave as the plain ones, and no misuse of them crashes or leaks.
+
+This file needs only the package and pytest, so that it can run on every version of Python.
+"""
+
+import copy
+import gc
+import inspect
+import itertools
+import math
+import os
+import pickle
+import pydoc
+import subprocess
+import sys
+import threading
+import weakref
+from datetime import timedelta
+from fractions import Fraction
+from types import MethodDescriptorType
+
+import numpy as np
+import pytest
+
+import streamgauge as sg
+from streamgauge import _methods
+from streamgauge._jit import COMPILING
+from streamgauge._methods import DECLINED, FAILED, call_method, floats, new, picked, read_numbers
+from streamgauge.scoring.formulas import CELLS, METRICS
+
+compiling = pytest.mark.skipif(not COMPILING, reason="NUMBA_DISABLE_JIT leaves the plain methods")
+
+WAYS = [{}, {"window": 3}, {"half_life": 2.5}, {"window": timedelta(seconds=3)}]
+ODD = [True, False, 0, 1, 2, -1, 0.0, -0.0, 1.0, 0.5, 2**70, 10**400, math.nan, math.inf, None, "1"]
+ODD += [np.True_, np.False_, np.int8(1), np.uint8(0), np.int64(1), np.int32(3), np.uint64(1)]
+ODD += [np.float32(1), np.float64(0.25), np.float64("nan"), Fraction(1), 1j, [1], np.array(1)]
+
+
+def figures(scorer):
+    return [getattr(scorer, name) for name in CELLS + METRICS]
+
+
+def outcome(function, *args, **kwargs):
+    try:
+        return function(*args, **kwargs)
+    except (TypeError, sg.DataError, sg.UsageError) as error:
+        return type(error), str(error)
+
+
+def run(script, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.mark.parametrize("way", WAYS, ids=str)
+def test_one_event_of_any_type_counts_as_in_a_batch_or_is_refused_as_there(way):
+    for place, value in itertools.product(range(3), ODD):
+        event = [True, False, 1.0]
+        event[place] = value
+        one, batch = sg.Scorer(**way), sg.Scorer(**way)
+        columns = np.empty((3, 1), object)
+        for column, item in zip(columns, event, strict=True):
+            column[0] = item
+        refused = outcome(one.update, *event, 0), outcome(batch.update_many, *columns, [0])
+        assert (refused[0] is None) == (refused[1] is None), event
+        assert figures(one) == figures(batch), event
+        assert one.metrics() == tuple(one.to_dict()[name] for name in METRICS)
+
+
+def test_arguments_go_by_position_or_by_name():
+    scorer = sg.Scorer()
+    scorer.update(1, y_pred=0)
+    scorer.update(w=2, y_pred=1, y_true=0, t=None)
+    scorer.update(**{"".join(["y_", "true"]): 1, "y_pred": 1, "w": 4})  # A name not interned.
+    scorer.update(0, 0, 9.0, "ignored")
+    scorer.revert(y_pred=0, y_true=0)
+    assert figures(scorer)[:4] == [4, 2, 1, 8]
+
+
+@pytest.mark.parametrize(
+    ("args", "kwargs", "message"),
+    [
+        ((), {}, "missing 2"),
+        ((1,), {"w": 1}, "missing 1"),
+        ((1,) * 500, {}, "501 were given"),
+        ((1, 1), {"y_true": 1}, "multiple values"),
+        ((1, 1), {"weight": 1}, "unexpected keyword"),
+    ],
+)
+def test_a_call_that_does_not_fit_gets_pythons_own_error(args, kwargs, message):
+    scorer = sg.Scorer()
+    with pytest.raises(TypeError, match=message):
+        scorer.update(*args, **kwargs)
+    assert not any(figures(scorer))
+
+
+@compiling
+def test_help_and_signatures_survive():
+    parameters = inspect.signature(sg.Scorer().update).parameters
+    assert isinstance(sg.Scorer.update, MethodDescriptorType)
+    assert (list(parameters), parameters["w"].default) == (["y_true", "y_pred", "w", "t"], 1.0)
+    text = pydoc.plain(pydoc.render_doc(sg.Scorer))
+    assert "Count one event, with weight" in text
+    assert "the harmonic mean of precision and recall" in text
+
+
+@pytest.mark.parametrize(
+    "twin", [copy.copy, copy.deepcopy, lambda s: pickle.loads(pickle.dumps(s))]
+)
+@pytest.mark.parametrize("way", WAYS, ids=str)
+def test_a_copy_goes_on_by_itself(twin, way):
+    first, whole = sg.Scorer(**way), sg.Scorer(**way)
+    first.update(1, 1, t=0)
+    second = twin(first)
+    second.update(0, 1, t=1)
+    second.update_many([1], [0], t=[2])
+    whole.update_many([1, 0, 1], [1, 1, 0], t=[0, 1, 2])
+    assert figures(first)[:4] == [1, 0, 0, 0]
+    del first
+    assert figures(second) == figures(whole)
+
+
+class Audited(sg.Scorer):
+    def __init__(self, name, **way):
+        super().__init__(**way)
+        self.name, self.calls = name, 0
+
+    def update(self, y_true, y_pred, w=1.0, t=None):
+        self.calls += 1
+        super().update(y_true, y_pred, w, t)
+
+    def reset(self):
+        self.tp = self.fp = self.fn = self.tn = 0.0
+
+    @property
+    def f2(self):
+        return 5 * self.precision * self.recall / (4 * self.precision + self.recall)
+
+
+def test_a_subclass_may_override_add_and_assign():
+    scorer = Audited("mine")
+    scorer.update(1, 1)
+    scorer.update(1, 0)
+    for twin in (copy.copy(scorer), pickle.loads(pickle.dumps(scorer))):
+        assert (twin.name, twin.calls, twin.f2) == ("mine", 2, pytest.approx(5 / 9))
+    scorer.reset()
+    assert not any(figures(scorer))
+    recent = Audited("recent", window=1)
+    recent.update(1, 1)
+    recent.update(1, 0)
+    assert recent.recall == 0
+    for refused in (lambda: setattr(scorer, "f1", 1.0), lambda: delattr(scorer, "tp")):
+        with pytest.raises(AttributeError):
+            refused()
+
+
+@pytest.mark.parametrize(("cls", "figure"), [(sg.Scorer, "f1"), (sg.RollingAUC, "value")])
+def test_an_unmade_or_wrong_object_raises(cls, figure):
+    cls().update(1, 1)
+    careless = type("Careless", (cls,), {"__init__": lambda self: None})
+    for unmade in (cls.__new__(cls), careless()):
+        with pytest.raises(AttributeError):
+            unmade.update(1, 1)
+        with pytest.raises(AttributeError):
+            getattr(unmade, figure)
+    for wrong in (None, 1, object(), sg.MulticlassScorer(), cls):
+        with pytest.raises((TypeError, AttributeError)):
+            cls.update(wrong, 1, 1)
+        with pytest.raises((TypeError, AttributeError)):
+            vars(cls)[figure].__get__(wrong or 0)
+
+
+def test_init_may_run_again():
+    scorer = sg.Scorer(window=10**6)
+    update = scorer.update
+    scorer.__init__(window=1)
+    update(1, 1)
+    update(1, 0)
+    assert figures(scorer)[:4] == [0, 0, 1, 0]
+
+
+@pytest.fixture
+def hasty_threads():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(before)
+
+
+def at_once(*jobs):
+    threads = [threading.Thread(target=job) for job in jobs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+@compiling
+@pytest.mark.usefixtures("hasty_threads")
+def test_two_threads_on_one_object():
+    rng = np.random.default_rng(0)
+    truth, scores = rng.random(500) < 0.5, rng.random(500)
+    plain, recent, auc = sg.Scorer(), sg.Scorer(window=300), sg.RollingAUC(300)
+
+    def singly():
+        for y, score in list(zip(truth.tolist(), scores.tolist(), strict=True)) * 100:
+            plain.update(y, y)
+            recent.update(y, y)
+            auc.update(y, score)
+
+    def in_batches():
+        for _ in range(300):
+            recent.update_many(truth, truth)
+            auc.update_many(truth, scores)
+
+    at_once(singly, singly, in_batches, in_batches)
+    assert plain.tp + plain.tn == 100_000
+    alone = sg.RollingAUC(300)
+    for each in (auc, alone):
+        each.update_many(truth, scores)
+    assert auc.value == alone.value
+
+
+def assert_no_leak(work, calls, watched):
+    work(100)
+    gc.collect()
+    references, blocks = [sys.getrefcount(each) for each in watched], sys.getallocatedblocks()
+    work(calls)
+    gc.collect()
+    assert sys.getallocatedblocks() - blocks < 500
+    after = [sys.getrefcount(each) for each in watched]
+    assert after == pytest.approx(references, abs=500)
+
+
+@compiling
+def test_ten_million_calls_leak_nothing():
+    scorer, auc, weight = sg.Scorer(), sg.RollingAUC(8), 1.5
+
+    def work(calls):
+        for _ in range(calls // 8):
+            scorer.update(True, np.False_)
+            scorer.update(1, y_pred=1.0, w=weight)
+            scorer.revert(1, 1, weight)
+            auc.update(False, weight)
+            scorer.f1, scorer.tp, scorer.metrics(), auc.value
+
+    watched = [None, True, False, np.False_, weight, scorer, auc, scorer._cells, auc._state]
+    assert_no_leak(work, 10_000_000, watched)
+
+
+def test_calls_that_python_takes_leak_nothing():
+    scorer, unmade, odd = sg.Scorer(), sg.Scorer.__new__(sg.Scorer), Fraction(1)
+
+    def work(calls):
+        for _ in range(calls):
+            scorer.update(odd, y_pred=odd)
+            outcome(scorer.update, 2, odd)
+            outcome(scorer.update, odd)
+            scorer.tp = odd
+            assert not hasattr(unmade, "f1")
+
+    assert_no_leak(work, 3000, [None, odd, scorer, unmade, scorer._cells])
+
+
+@compiling
+def test_batches_and_reads_compile_no_method():
+    script = """
+import streamgauge as sg
+scorer = sg.Scorer()
+scorer.update_many([1], [1])
+print(scorer.f1, *(type(vars(sg.Scorer)[name]).__name__ for name in ("update", "f1")))
+"""
+    assert run(script) == ["1.0", "_DeferredMethod", "_DeferredProperty"]
+
+
+def test_with_no_compiler_the_methods_are_plain():
+    script = """
+import streamgauge as sg
+scorer, auc = sg.Scorer(window=2), sg.RollingAUC()
+for y, score in [(1, 0.1), (0, 0.2), (1, 0.9)]:
+    scorer.update(y, score > 0.5)
+    auc.update(y, score)
+print(scorer.f1, auc.value, type(sg.Scorer.update).__name__)
+"""
+    assert run(script, NUMBA_DISABLE_JIT="1") == ["1.0", "0.5", "function"]
+
+
+def _sum(room, x):
+    values = floats(room)
+    if not len(values) or not read_numbers(x, values):
+        return DECLINED
+    if values[0] < 0:
+        raise ValueError("below zero")
+    return new((values[0] + values[len(values) - 1], True))
+
+
+def _ask(other, keys, name, x):
+    event = picked(x, keys)
+    if event in (DECLINED, FAILED):
+        return event
+    result = call_method(other, name, (event,))
+    _methods.release(event)
+    return result
+
+
+class Probe:
+    """Its plain methods answer "plain", to show which way a call went."""
+
+    __slots__ = ("__dict__", "keys", "other", "room")
+
+    @_methods.compiled(_sum, "room")
+    def sum(self, x):
+        return "plain"
+
+    @_methods.compiled(_ask, "other", "keys", constants=("hear",))
+    def ask(self, x):
+        return "plain"
+
+    def hear(self, event):
+        return event
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+@compiling
+def test_only_arrays_that_can_be_used_in_place_are():
+    probe, pair = Probe(), np.array([1.0, 2.0])
+    unaligned = np.zeros(17, np.uint8)[1:].view(np.float64)
+    odd = [pair.astype(">f8"), pair.astype("f4"), pair.astype(int), pair.astype(object), unaligned]
+    odd += [np.ones(4)[::2], np.ones((2, 1)), np.array(1.0), np.ma.array(pair), None, "12", b"12"]
+    probe.room = pickle.loads(pickle.dumps(pair))
+    for x in [(1, 2.0), [True, np.float32(2)], pair, read_only(pair.copy())]:
+        assert probe.sum(x) == (3, True)
+    for x in [*odd, 1.0, (), (1,), [1, 2, 3], (1, None), [[1], [2]], np.ones(3), np.ones(0)]:
+        assert probe.sum(x) == "plain"
+    for probe.room in [*odd, read_only(pair.copy())]:
+        assert probe.sum((1, 2)) == "plain"
+    probe.room = np.zeros(1)
+    assert probe.sum(4) == (8, True)
+    assert math.isnan(probe.sum(math.nan)[0])
+    with pytest.raises(ValueError, match="below zero"):
+        probe.sum(-1)
+
+
+@compiling
+def test_a_dict_is_read_by_its_keys_and_passed_on():
+    probe, value = Probe(), object()
+    probe.other, probe.keys = Probe(), ("b", "a")
+    assert probe.ask(x={"a": 1, "b": 2, "c": 3}) == (2, 1)
+    assert probe.ask({"b": 2}) == probe.ask([1, 2]) == "plain"
+
+    def work(calls):
+        for _ in range(calls):
+            probe.keys = ("b", "a")
+            assert probe.ask({"a": value, "b": value}) == (value, value)
+            assert probe.ask({"b": value}) == "plain"
+            probe.keys = None
+            assert probe.ask({"any": value}) is value
+            assert probe.ask({}) == probe.ask({"a": value, "b": value}) == "plain"
+
+    assert_no_leak(work, 10_000, [value, probe.other])
+    probe.other = 5
+    with pytest.raises(AttributeError, match="hear"):
+        probe.ask({"a": 1})
+
+
+@compiling
+def test_a_slots_value_outlives_a_call_that_drops_it():
+    class Other:
+        def hear(self, event):
+            return event
+
+    class Key:
+        def __hash__(self):
+            if hasattr(probe, "other"):
+                del probe.other, probe.keys
+                alive.append(other() is not None)
+            return 0
+
+    probe, key, alive = Probe(), Key(), []
+    x = {key: 1}
+    probe.other, probe.keys = Other(), (key,)
+    other = weakref.ref(probe.other)
+    assert probe.ask(x) == (1,)
+    assert (alive, other()) == ([True], None)
