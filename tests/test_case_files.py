@@ -5,7 +5,7 @@ import pytest
 
 from streamgauge import DataError
 from streamgauge.experiments.cases.notes import about_data
-from streamgauge.sources.benchmarks.case_files import STANDARD, Line, read_lines, read_metrics
+from streamgauge.sources.benchmarks.case_files import STANDARD, LogLine, read_lines, read_metrics
 from streamgauge.sources.benchmarks.cases import read_cases
 from tests.synthetic_cases import HEADER, write_case, write_cases
 
@@ -89,6 +89,8 @@ def test_a_table_past_repair_is_refused(tmp_path, text, message):
         ("Aug 19 09:00:01 web-1 disk is full", (1, "host1", "", "disk is full")),
         ("Aug 19 09:00:01 Starting the backup", (1, "", "", "Starting the backup")),
         ("2025-08-19T08:59:59.5Z db1 pg: db1, not db12", (-0.5, "host1", "pg", "host1, not db12")),
+        ("2025-08-19T11:00:02+02:00 db1 pg: up", (2, "host1", "pg", "up")),
+        ("Aug 19 29:00:01 web a: no such hour", (0, "host1", "a", "no such hour")),
         ("  at Main.run(Main.java:7)", (0, "", "", "at Main.run(Main.java:7)")),
         ("done 2025-08-19T17:26:19.353Z", (0, "", "", "done <time>T<time>.353Z")),
         ("[19/Aug/2025:09:00:01 +0000] GET", (0, "", "", "[<time> +0000] GET")),
@@ -97,7 +99,7 @@ def test_a_table_past_repair_is_refused(tmp_path, text, message):
     ],
 )
 def test_a_log_line(tmp_path, text, line):
-    assert lines(tmp_path, text) == [Line(*line)]
+    assert lines(tmp_path, text) == [LogLine(*line)]
 
 
 def test_a_log_runs_past_midnight_and_holds_any_bytes(tmp_path):

@@ -9,13 +9,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import metrics as reference
-from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import normalize
 
 import streamgauge as sg
-from streamgauge.experiments.cases import builtin, forest, linear, protocol
+from streamgauge.experiments.cases import builtin, protocol
 from streamgauge.sources.benchmarks.cases import read_cases
 from tests.commands import command, record_of
 from tests.synthetic_cases import HEADER, write_case, write_cases
@@ -94,14 +93,15 @@ def test_where_only_names_dates_and_hosts_tell_nothing_is_learnt(tmp_path):
     accuracies = []
     for seed in range(3):
         root = write_cases(tmp_path / str(seed), {"anom_1": 40, "norm_1": 40}, telling=0, seed=seed)
-        accuracies.append([r["pooled"]["accuracy"] for r in sg.evaluate_cases(root)["results"]])
+        results = sg.evaluate_cases(root, folds=2)["results"]
+        accuracies.append([result["pooled"]["accuracy"] for result in results])
     assert np.mean(accuracies, axis=0).max() < 0.65
 
 
 def test_an_answer_does_not_depend_on_the_other_test_cases(tmp_path):
     """With faint signals answers are close calls, which anything fitted to test cases would tip."""
     cases = read_cases(write_cases(tmp_path, dict.fromkeys(SIZES, 14), telling=0.05)).cases
-    names, train, test = list(builtin.INPUTS), cases[:60], cases[60:]
+    names, train, test = list(builtin.INPUTS.values()), cases[:60], cases[60:]
     noise = read_cases(write_cases(tmp_path / "noise", {"anom_9": 30}, seed=1, lines=40)).cases
 
     def answers(cases):
@@ -112,23 +112,14 @@ def test_an_answer_does_not_depend_on_the_other_test_cases(tmp_path):
     assert answers(train + test) == answers(train + test + noise)
 
 
-def test_the_forest_is_as_good_as_scikit_learns():
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(900, 12))
-    labels = (rows[:, 0] > 0) + 2 * (rows[:, 1] * rows[:, 2] > 0)
-    ours = forest.vote(rows[:600], labels[:600], rows[600:], seed=0)[600:]
-    theirs = ExtraTreesClassifier(random_state=0).fit(rows[:600], labels[:600])
-    np.testing.assert_allclose(ours.sum(axis=1), 1)
-    assert (ours.argmax(axis=1) == labels[600:]).mean() > theirs.score(
-        rows[600:], labels[600:]
-    ) - 0.03
-
-
-def test_the_linear_model_equals_scikit_learns_on_training_weights():
+def test_a_training_case_s_term_scores_are_those_of_a_model_not_shown_it():
+    """The blend is fitted to them, and would trust scores that had been learnt by heart."""
     counts, labels = np.random.default_rng(0).poisson(0.2, (30, 80)), np.arange(20) % 3
-    ours = linear.scores(sparse.csr_array(counts[:20]), labels, sparse.csr_array(counts[20:]))
+    matrix = sparse.csr_array(counts.astype(float))
+    ours = builtin.term_scores(matrix[:20], labels, matrix[20:])
     cases = (counts[:20] > 0).sum(axis=0)
-    rows = normalize(np.log1p(counts[:, cases > 1]) * np.log(21 / cases[cases > 1]))
+    damped = np.log(counts.clip(1)) + (counts > 0)
+    rows = normalize((damped * np.log(21 / (1 + cases)))[:, cases > 1])
     targets = np.eye(3)[labels] - np.bincount(labels) / 20
     ridge = Ridge(fit_intercept=False).fit(rows[:20], targets)
     left_out = cross_val_predict(ridge, rows[:20], targets, cv=LeaveOneOut())
@@ -152,6 +143,8 @@ def test_the_least_data_gives_a_result(tmp_path):
         sg.evaluate_cases(tmp_path)
     write_case(tmp_path, "norm_1_1")
     assert [r["pooled"]["accuracy"] for r in sg.evaluate_cases(tmp_path)["results"][:3]] == [0] * 3
+    write_case(tmp_path, "norm_1_2", f"{HEADER}\n0,1,2,3,4,6\n", "Aug 19 09:00:01 a: alone")
+    assert len(sg.evaluate_cases(tmp_path, "joint")["results"][0]["answers"]) == 3
 
 
 def test_a_callable_is_handed_only_what_it_declares(root):
@@ -232,8 +225,19 @@ def test_an_interrupted_run_goes_on_where_it_stopped(root, mine):
     assert resumed["results"] == record_of(*run)["results"]
 
 
-def test_processes_on_the_base_install_equal_one_core(root, found, mine):
-    (mine / "sklearn.py").write_text("raise ImportError")
+def test_a_run_on_changed_cases_starts_afresh(mine):
+    root = write_cases(mine / "cases", SIZES)
+    run = "cases", root, "-m", "mine:hot", "-j", 1, "--out", "out"
+    (mine / "stop").touch(), (mine / "calls").touch()
+    assert command(*run).status == 130
+    (mine / "stop").unlink()
+    log = next(root.rglob("*.log"))
+    log.write_text(log.read_text().replace(":05 ", ":06 ", 1))
+    record_of(*run)
+    assert len((mine / "calls").read_text()) == 25 + 51
+
+
+def test_processes_equal_one_core(root, found, mine):
     run = [sys.executable, "-m", "streamgauge", "cases", root, "-j", "2", "--json"]
     run += [f"--method={name}" for name in (*builtin.INPUTS, "mine:hot")]
     results = json.loads(subprocess.run(run, capture_output=True, check=True).stdout)["results"]

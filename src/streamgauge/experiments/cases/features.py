@@ -9,14 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from streamgauge._arrays import Floats, Ints
+from streamgauge.logs.models.encodings import words
 from streamgauge.logs.parsing.shapes import MASK, shapes
 from streamgauge.logs.parsing.similarity import ANY
 from streamgauge.logs.parsing.spans import Spans, decode
 from streamgauge.logs.parsing.templates import Templates
-from streamgauge.sources.benchmarks.case_files import Line, Metrics
+from streamgauge.sources.benchmarks.case_files import LogLine, Metrics
 
 _MINED = 2000  # Shapes. Free text has tens of thousands, and each is tried on every template.
-_WORD = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])|[^\W\d_a-zA-Z]+")
+_BRIEF = (0.5, 2.5)  # Seconds. Shorter pauses are those within a burst, and within a busy spell.
+_LEVELS = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)  # The quantiles that describe a column.
+# Kinds of bad news, each counted on its own.
 _TROUBLE = (
     re.compile(r"(?i)error|fatal|crit|panic|exception|fail|denied|refused|timed? ?out|kill"),
     re.compile(r"ERROR|FATAL|CRIT"),
@@ -30,8 +33,8 @@ def metric_features(metrics: Metrics) -> Floats:
     raw = np.array([_filled(metrics[name]) for name in names])
     values = np.arcsinh(raw)  # Bytes a second span many powers of ten.
     size = values.shape[1]
-    levels = np.quantile(values, [0, 0.1, 0.25, 0.5, 0.75, 0.9, 1], axis=1)
-    low, median, high = levels[0], levels[3], levels[-1]
+    levels = np.quantile(values, _LEVELS, axis=1)
+    low, median, high = levels[0], levels[_LEVELS.index(0.5)], levels[-1]
     mean, spread = values.mean(axis=1), values.std(axis=1)
     scaled = (values - mean[:, None]) / (spread[:, None] + 1e-9)
     steps = np.diff(values, prepend=values[:, :1])
@@ -59,7 +62,7 @@ def _filled(values: Floats) -> Floats:
     return np.asarray(np.interp(np.arange(len(values)), known, values[known]))
 
 
-class Counted(NamedTuple):
+class ShapeCounts(NamedTuple):
     """Logs with their values masked, a message at a time: no case has a bearing on another."""
 
     shapes: list[str]  # In an order that no case has a say in.
@@ -69,46 +72,46 @@ class Counted(NamedTuple):
     timing: Floats  # By case.
 
 
-def count_shapes(logs: Sequence[Sequence[Line]]) -> Counted:
+def count_shapes(logs: Sequence[Sequence[LogLine]]) -> ShapeCounts:
     messages = (f"{line.message} {line.program}" for lines in logs for line in lines)
     codes, distinct = shapes(Spans.of(messages))
     texts, places = _numbered([decode(shape).replace(chr(MASK), ANY) for shape in distinct])
     counts = _matrix([len(lines) for lines in logs], places[codes], len(texts))
-    found = [{word.lower() for word in _WORD.findall(text)} for text in texts]
-    words, columns = _numbered([word for some in found for word in some])
+    found = [set(words(text)) for text in texts]
+    vocabulary, columns = _numbered([word for some in found for word in some])
     trouble = [[bool(kind.search(text)) for kind in _TROUBLE] for text in texts]
-    return Counted(
+    return ShapeCounts(
         texts,
         counts,
-        _matrix(list(map(len, found)), columns, len(words)),
+        _matrix(list(map(len, found)), columns, len(vocabulary)),
         np.array(trouble, float).reshape(-1, len(_TROUBLE)),
         np.array([_timing(lines) for lines in logs]),
     )
 
 
-def _timing(lines: Sequence[Line]) -> Floats:
+def _timing(lines: Sequence[LogLine]) -> Floats:
     """The pauses between lines, and when in the case the lines come."""
     times = np.sort([line.seconds for line in lines] or [0.0])
     times -= times[0]
     pauses = np.diff(times, prepend=0)
-    brief = [(pauses < 0.5).mean(), (pauses < 2.5).mean(), times.mean() / max(times[-1], 1)]
+    brief = [*((pauses < limit).mean() for limit in _BRIEF), times.mean() / max(times[-1], 1)]
     return np.concatenate([brief, np.log1p([np.median(pauses), pauses.max()])])
 
 
-def log_features(logs: Counted, train: Ints, normal: Ints) -> tuple[Floats, Any]:
+def log_features(logs: ShapeCounts, train: Ints, normal: Ints) -> tuple[Floats, Any]:
     """For every case: a summary of its log, and sparse counts of its templates and words.
 
     `normal` are the normal cases among `train`.
     """
-    templates, words = logs.counts @ _templates(logs, train), logs.counts @ logs.words
+    templates, terms = logs.counts @ _templates(logs, train), logs.counts @ logs.words
     lines = np.asarray(logs.counts.sum(axis=1))[:, None]
-    odd = [_unfamiliar(counts, normal) for counts in (templates, words)]
+    odd = [_unfamiliar(counts, normal) for counts in (templates, terms)]
     amounts = np.column_stack([logs.counts @ logs.trouble, *odd])
     summary = [np.log1p(lines), np.log1p(amounts), np.sqrt(amounts / np.maximum(lines, 1))]
-    return np.hstack([*summary, logs.timing]), sparse.hstack([templates, words], format="csr")
+    return np.hstack([*summary, logs.timing]), sparse.hstack([templates, terms], format="csr")
 
 
-def _templates(logs: Counted, train: Ints) -> Any:
+def _templates(logs: ShapeCounts, train: Ints) -> Any:
     """Shapes by templates, which are mined from `train`. A shape that fits none is its own."""
     cases = (logs.counts[train] > 0).sum(axis=0)
     commonest = np.argsort(-cases, kind="stable")[: min(np.count_nonzero(cases), _MINED)]

@@ -5,11 +5,12 @@ from typing import Any
 
 from streamgauge.experiments.cases.scores import OTHER
 from streamgauge.sources.benchmarks.case_files import STANDARD
+from streamgauge.sources.benchmarks.cases import CasesRead
 
-_LISTED = 5
+_LISTED = 5  # Names in one note. The rest are counted.
 
 
-def about_data(data: Mapping[str, Any]) -> Iterator[str]:
+def about_data(data: CasesRead) -> Iterator[str]:
     if data["anomalies"] == data["cases"]:
         yield "No case is normal, so only recall and the scenario mean anything."
     elif not data["anomalies"]:
@@ -29,22 +30,18 @@ def about_data(data: Mapping[str, Any]) -> Iterator[str]:
     if data["skipped_rows"]:
         places = (f"{c} line {n}" for c, lines in data["malformed_lines"].items() for n in lines)
         yield f"Malformed rows skipped: {data['skipped_rows']:,} ({_some(places)})."
-    counts = [
-        f"{words}: {data[key]:,}."
-        for key, words in (
-            ("empty_cells", "Empty cells"),
-            ("empty_logs", "Empty logs"),
-            ("copies", "Copies of another case, kept in its fold"),
-            ("skipped_files", "Files that are no part of a case"),
-        )
-        if data[key]
-    ]
-    if counts:
-        yield " ".join(counts)
+    counts = {
+        "Empty cells": data["empty_cells"],
+        "Empty logs": data["empty_logs"],
+        "Copies of another case, kept in its fold": data["copies"],
+        "Files that are no part of a case": data["skipped_files"],
+    }
+    if any(counts.values()):
+        yield " ".join(f"{what}: {count:,}." for what, count in counts.items() if count)
 
 
 def about_methods(
-    results: Sequence[Mapping[str, Any]], data: Mapping[str, Any], folds: int
+    results: Sequence[Mapping[str, Any]], data: CasesRead, folds: int
 ) -> Iterator[str]:
     if trained := [result["name"] for result in results if result.get("trained")]:
         yield (

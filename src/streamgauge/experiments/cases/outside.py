@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamgauge._files import replacing
-from streamgauge.experiments.cases.builtin import Answer
-from streamgauge.sources.benchmarks.cases import INPUTS, Case, Cases
+from streamgauge.sources.benchmarks.cases import PARTS, Answer, Case, Cases
 from streamgauge.sources.tables.answers import ANSWER, read_answers
 from streamgauge.sources.tables.table import Table
 
-_KEY = ("case", "case_id", "id")
+_KEY = ("case", "case_id", "id")  # What the column that names the case may be called.
 
 
 class AnswersFile(NamedTuple):
@@ -23,9 +22,9 @@ class AnswersFile(NamedTuple):
 
 
 def answers_file(given: str | os.PathLike[str]) -> AnswersFile:
-    """From "INPUTS=FILE", or from a file alone, whose maker is taken to have seen everything."""
+    """From "PARTS=FILE", or from a file alone, whose maker is taken to have seen everything."""
     inputs, _, rest = os.fspath(given).partition("=")
-    if declared := bool(rest) and inputs.lower() in INPUTS:
+    if declared := bool(rest) and inputs.lower() in PARTS:
         return AnswersFile(rest, inputs.lower(), Path(rest).expanduser(), declared)
     return AnswersFile(os.fspath(given), "both", Path(given), declared)
 
@@ -46,7 +45,7 @@ def read(path: Path, cases: list[Case]) -> tuple[list[Answer], bool]:
 def export(cases: Cases, folder: Path) -> list[Path]:
     """Write a JSON Lines file for each kind of inputs, with what such a method is handed."""
     folder.mkdir(parents=True, exist_ok=True)
-    paths = {inputs: folder / f"{inputs}.jsonl" for inputs in INPUTS}
+    paths = {inputs: folder / f"{inputs}.jsonl" for inputs in PARTS}
     for inputs, path in paths.items():
         with replacing(path) as file:
             for case in cases.cases:

@@ -1,36 +1,43 @@
 """Methods and baselines over a folder of cases, to one record."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamgauge import __version__
 from streamgauge._arrays import Ints
 from streamgauge._errors import DataError, UsageError
-from streamgauge._files import digest
 from streamgauge.engine.jobs import Progress
+from streamgauge.engine.store import JobStore, StorableJob, finish
 from streamgauge.experiments.cases import builtin, notes, outside, scores
-from streamgauge.experiments.cases.builtin import Answer
-from streamgauge.experiments.cases.cells import Cell, run
 from streamgauge.experiments.cases.outside import AnswersFile
-from streamgauge.experiments.cases.own import Own, answer_cases, own
+from streamgauge.experiments.cases.user import UserMethod, answer_cases, user_method
 from streamgauge.experiments.record import Record, record
-from streamgauge.sources.benchmarks.cases import Case, Cases, read_cases
+from streamgauge.sources.benchmarks.cases import Answer, Case, Cases, read_cases
 
 _CHUNK = 10  # Cases in a job, for a method that is not trained. It may take seconds for each.
 
 
-class BuiltIn(NamedTuple):
+class BuiltInMethod(NamedTuple):
     name: str
     inputs: str
 
 
-Method = BuiltIn | Own | AnswersFile
+CaseMethod = BuiltInMethod | UserMethod | AnswersFile
+
+
+class Assignment(NamedTuple):
+    """A job that answers some cases by some methods, both given by position."""
+
+    methods: list[int]
+    cases: Ints
+    job: StorableJob[list[list[Answer]]]  # Its answers are by method, then by case.
 
 
 def evaluate_cases(
@@ -71,53 +78,58 @@ def evaluate_cases(
             given[i], by_name = outside.read(method.path, cases.cases)
             about[i] |= {"inputs_declared": method.declared, "by_name": by_name}
     parts = split(cases.cases, folds, seed) if any(map(_trained, chosen)) else []
-    cells = list(_cells(chosen, cases, parts, seed))
-    done, resumed = run(cells, executor, progress, keep)
-    for cell, found in zip(cells, done, strict=True):
-        for i, some in zip(cell.methods, found, strict=True):
-            for case, answer in zip(cell.cases.tolist(), some, strict=True):
+    assignments = list(_assignments(chosen, cases.cases, parts, seed))
+    store = None if keep is None else JobStore(Path(keep), [seed, _contents(cases.cases)])
+    jobs = {i: assignment.job for i, assignment in enumerate(assignments)}
+    done, resumed = finish(jobs, store, executor, progress)
+    if store and keep:  # No later run must be answered by a user's code that has since changed.
+        store.discard()
+        with suppress(OSError):
+            Path(keep).rmdir()
+    for number, assignment in enumerate(assignments):
+        for i, some in zip(assignment.methods, done[number], strict=True):
+            for case, answer in zip(assignment.cases.tolist(), some, strict=True):
                 given[i][case] = answer
     results = [
         scores.scored(method.name, given[i], cases, seed, **about[i])
         for i, method in enumerate(chosen)
     ]
+    said = [*notes.about_methods(results, cases.data, len(parts)), *notes.about_data(cases.data)]
+    if resumed:
+        said.append(f"Jobs taken from an interrupted run: {resumed} of {len(jobs)}.")
     return record(
         "cases",
         results + scores.baselines(cases, seed),
         data=cases.data,
         protocol={"name": "by case", "folds": len(parts), "seed": seed},
-        notes=[
-            *notes.about_methods(results, cases.data, len(parts)),
-            *notes.about_data(cases.data),
-            *[f"Jobs taken from an interrupted run: {resumed} of {len(cells)}."] * bool(resumed),
-        ],
+        notes=said,
         columns=("precision", "recall", "f1", "fpr", "scenario_accuracy"),
     )
 
 
-def checked_methods(methods: Sequence[Any], answers: Sequence[Any]) -> list[Method]:
+def checked_methods(methods: Sequence[Any], answers: Sequence[Any]) -> list[CaseMethod]:
     """It needs no data, so it can refuse a mistake before a long read."""
     named = methods if methods or answers else list(builtin.INPUTS)
     return [*map(_method, named), *map(outside.answers_file, answers)]
 
 
-def _method(given: Any) -> Method:
-    if isinstance(given, Method):
+def _method(given: Any) -> CaseMethod:
+    if isinstance(given, CaseMethod):
         return given
     if not isinstance(given, str) or ":" in given:
-        return own(given)
+        return user_method(given)
     if given.lower() not in builtin.INPUTS:
         known = ", ".join(builtin.INPUTS)
         raise UsageError(f"unknown method {given!r}; choose from {known} and module:function")
-    return BuiltIn(given, builtin.INPUTS[given.lower()])
+    return BuiltInMethod(given, builtin.INPUTS[given.lower()])
 
 
 def _several(values: Any) -> Sequence[Any]:
     return [values] if isinstance(values, str | os.PathLike) else values
 
 
-def _trained(method: Method) -> bool:
-    return method.trained if isinstance(method, Own) else isinstance(method, BuiltIn)
+def _trained(method: CaseMethod) -> bool:
+    return method.trained if isinstance(method, UserMethod) else isinstance(method, BuiltInMethod)
 
 
 def split(cases: Sequence[Case], folds: int, seed: int) -> list[tuple[Ints, Ints]]:
@@ -135,24 +147,31 @@ def split(cases: Sequence[Case], folds: int, seed: int) -> list[tuple[Ints, Ints
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
-def _cells(
-    methods: list[Method], found: Cases, parts: list[tuple[Ints, Ints]], seed: int
-) -> Iterator[Cell]:
-    cases = found.cases
-    labelled = [(case.id, case.scenario) for case in cases]
-    context = digest([__version__, seed, found.data, labelled])
-    if ours := [i for i, method in enumerate(methods) if isinstance(method, BuiltIn)]:
-        names = [methods[i].name.lower() for i in ours]
-        described = builtin.describe(cases, names)
+def _assignments(
+    methods: list[CaseMethod], cases: list[Case], parts: list[tuple[Ints, Ints]], seed: int
+) -> Iterator[Assignment]:
+    if ours := [i for i, method in enumerate(methods) if isinstance(method, BuiltInMethod)]:
+        inputs = [methods[i].inputs for i in ours]
+        described = builtin.describe(cases, inputs)
         for train, test in parts:
             labels = [cases[i].scenario for i in train]
-            job = partial(builtin.answer_fold, names, described, train, labels, test, seed)
-            yield Cell(ours, test, job, [context, names])
+            job = partial(builtin.answer_fold, inputs, described, train, labels, test, seed)
+            yield Assignment(ours, test, StorableJob(job, repr((inputs, test.tolist()))))
     everything = np.arange(len(cases))
     chunks = [(everything[:0], everything[i : i + _CHUNK]) for i in everything[::_CHUNK]]
     for i, method in enumerate(methods):
-        if isinstance(method, Own):
+        if isinstance(method, UserMethod):
             for train, test in parts if method.trained else chunks:
                 some = [cases[k] for k in train], [cases[k] for k in test]
-                key = [context, method.name, method.code] if method.code else None
-                yield Cell([i], test, partial(answer_cases, method, *some, seed), key)
+                key = repr((method.name, method.code, test.tolist())) if method.code else None
+                job = partial(answer_cases, method, *some, seed)
+                yield Assignment([i], test, StorableJob(job, key))
+
+
+def _contents(cases: Sequence[Case]) -> str:
+    """A digest of all that any method is shown of the cases."""
+    digest = hashlib.sha256()
+    for case in cases:
+        digest.update(repr((case.scenario, list(case.metrics), case.logs)).encode())
+        digest.update(np.array(list(case.metrics.values())).tobytes())
+    return digest.hexdigest()

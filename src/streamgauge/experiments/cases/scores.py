@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from streamgauge.experiments.cases.builtin import Answer
+from streamgauge.experiments.intervals import ratio_interval
 from streamgauge.experiments.record import result
 from streamgauge.scoring.multiclass import MulticlassScorer
 from streamgauge.scoring.scorer import Scorer
-from streamgauge.sources.benchmarks.cases import Cases, in_order, is_anomalous
+from streamgauge.sources.benchmarks.cases import Answer, Cases, in_order, is_anomalous
 
 OTHER = "other"  # Stands for no scenario, or one that no case has.
-
-_DRAWS = 2000
 
 
 def scored(
@@ -26,7 +24,7 @@ def scored(
     scorer.update_many(anomalous, alarms)
     entry = result(name, {"cases": scorer.to_dict()}, **about)
     hits = (anomalous & alarms) * 2.0
-    entry["intervals"] = {"f1": _interval(hits, anomalous * 1.0 + alarms, seed)}
+    entry["intervals"] = {"f1": ratio_interval(hits, anomalous * 1.0 + alarms, seed)}
     if any(scenario for _, scenario in answers):
         said = [(scenario or "").strip().lower() for _, scenario in answers]
         said = [scenario if scenario in cases.scenarios else OTHER for scenario in said]
@@ -34,7 +32,7 @@ def scored(
         for view in (entry["pooled"], entry["mean"], entry["streams"]["cases"]):
             view["scenario_accuracy"] = entry["scenario"]["accuracy"]
         right = np.array(truth) == np.array(said)
-        entry["intervals"]["scenario_accuracy"] = _interval(right, np.ones_like(right), seed)
+        entry["intervals"]["scenario_accuracy"] = ratio_interval(right, np.ones_like(right), seed)
     by_name = {case.name: list(answer) for case, answer in zip(cases.cases, answers, strict=True)}
     entry["answers"] = {name: by_name[name] for name in sorted(by_name, key=in_order)}
     return entry
@@ -51,21 +49,13 @@ def _scenarios(truth: list[str], said: list[str], names: list[str]) -> dict[str,
     return scorer.to_dict() | {"confusion": confusion}
 
 
-def _interval(above: Any, below: Any, seed: int) -> list[float]:
-    """The 95% bootstrap interval of a ratio of two sums over cases."""
-    kinds, sizes = np.unique(np.column_stack([above, below]), axis=0, return_counts=True)
-    draws = np.random.default_rng(seed).multinomial(len(above), sizes / len(above), _DRAWS)
-    sums = draws @ kinds.astype(float)
-    return [float(end) for end in np.quantile(sums[:, 0] / sums[:, 1].clip(1), [0.025, 0.975])]
-
-
 def baselines(cases: Cases, seed: int) -> list[dict[str, Any]]:
     """`always` and `never` name the largest scenario on their side; `random` that of any case."""
     sizes, count = cases.data["scenarios"], len(cases.cases)
 
     def largest(anomalous: bool) -> Answer:
         side = (name for name in sizes if is_anomalous(name) == anomalous)
-        return anomalous, max(side, key=sizes.get, default=None)
+        return anomalous, max(side, key=sizes.__getitem__, default=None)
 
     drawn = [cases.cases[i].scenario for i in np.random.default_rng(seed).choice(count, count)]
     answers: dict[str, list[Answer]] = {

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamgauge._errors import DataError
+from streamgauge._stamps import StampParser
 from streamgauge.sources.cells import BadCell, Numbers, Times, holds_numbers
 from streamgauge.sources.tables.delimited import find_header
 from streamgauge.sources.tables.table import TIME
@@ -21,14 +22,14 @@ MAX_BYTES = 64 << 20  # Of one file.
 MAX_HOSTS = 1_000  # In one log. Its text is searched for each.
 
 _MOST_BAD_CELLS = 100  # In one file. Each costs another pass over its column.
-_HEADER_WITHIN = 100  # lines
-_DAY = 86_400
+_HEADER_WITHIN = 100  # Lines. A title may stand above the header.
+_DAY = 86_400  # Seconds.
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _PROGRAM = r"(?P<program>[^\s:\[]+)(?:\[\d*\]:?|:)(?:\s+|$)"
 _LINE = re.compile(
     rf"\s*(?:(?P<stamp>(?:(?i:{_MONTH})\s+\d\d?\s+|\d{{4}}-\d\d-\d\d[T ])\d\d?:\d\d:\d\d)"
-    r"(?P<fraction>[.,]\d+)?\S*\s*"
+    r"(?P<fraction>[.,]\d+)?(?P<zone>Z|[+-]\d\d:?\d\d)?\S*\s*"
     # With no program after it, a word is a host only if it has a digit, a dot or a hyphen.
     rf"(?:(?P<host>[\w.-]+(?=\s+[^\s:\[]+(?:\[\d*\]|:(?:\s|$)))|[A-Za-z]+[\d.-][\w.-]*)\s+)?"
     rf"(?:{_PROGRAM})?)?(?P<message>.*)"
@@ -43,22 +44,22 @@ _WHEN = re.compile(
 Metrics = dict[str, NDArray[np.float64]]
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
     seconds: float
     host: str  # "host1", "host2" and so on within a case, or "".
     program: str
     message: str
 
 
-class Sheet(NamedTuple):
+class MetricsFile(NamedTuple):
     metrics: Metrics  # "seconds" since the first row, and the columns read.
     start: float  # The time of the first row.
     others: list[str]  # The columns beyond the standard ones, read or not.
-    malformed: list[int]  # Line numbers.
+    malformed: list[int]  # LogLine numbers.
     lacking: list[str]  # Standard columns that the file has not. They hold NaN.
 
 
-def read_metrics(path: Path, extra: Collection[str] = ()) -> Sheet:
+def read_metrics(path: Path, extra: Collection[str] = ()) -> MetricsFile:
     """The standard columns, and the `extra` ones that the file has; "all" means any of numbers.
 
     Quotes in these files are not to be trusted, so a row is always one line.
@@ -100,7 +101,7 @@ def read_metrics(path: Path, extra: Collection[str] = ()) -> Sheet:
     start = float(times[np.isfinite(times).argmax()])
     metrics = {"seconds": times - start, **{n: np.full_like(times, np.nan) for n in STANDARD}}
     lacking = [name for name in STANDARD if name not in present]
-    return Sheet(metrics | columns, start, others, sorted(faults), lacking)
+    return MetricsFile(metrics | columns, start, others, sorted(faults), lacking)
 
 
 def column_name(text: str) -> str:
@@ -150,14 +151,14 @@ def _convert(
     return None
 
 
-def read_lines(path: Path, start: float, secrets: Sequence[str] = ()) -> list[Line]:
+def read_lines(path: Path, start: float, secrets: Sequence[str] = ()) -> list[LogLine]:
     """The log, in seconds from `start`, with `secrets` masked in its text.
 
     A line with no time, as in a stack trace, has that of the line before.
 
     >>> _ = Path("a.log").write_text("Jan  1 00:00:09 db-7 cron[3]: db-7 woke at 00:00:08\\n")
     >>> read_lines(Path("a.log"), start=0)
-    [Line(seconds=9.0, host='host1', program='cron', message='host1 woke at <time>')]
+    [LogLine(seconds=9.0, host='host1', program='cron', message='host1 woke at <time>')]
     """
     plain = (_COLOUR.sub("", line) for line in _lines(path))
     found = [m for line in plain if line.strip() and (m := _LINE.match(line))]
@@ -174,19 +175,23 @@ def read_lines(path: Path, start: float, secrets: Sequence[str] = ()) -> list[Li
         texts = re.sub(rf"(?:{whole})(?![^\W_])", lambda match: masks[match[0]], texts)
     lines, seconds, before = [], 0.0, start if np.isfinite(start) else 0.0
     for match, text in zip(found, _WHEN.sub("<time>", texts).split("\n"), strict=False):
-        if match["stamp"]:
-            # There is no year and no zone, so only the time of day is used: the nearest such.
-            clock = _clock(match["stamp"][-8:]) + float("0." + (match["fraction"] or ".")[1:])
+        if match["stamp"] and (clock := _time_of_day(match["stamp"], match["zone"])) is not None:
+            clock += float("0." + (match["fraction"] or ".")[1:])
+            # Syslog has no year, and metrics may have no date, so take the nearest such time.
             seconds += (clock - before + _DAY / 2) % _DAY - _DAY / 2
             before = clock
         program, _, message = text.partition(" ")
-        lines.append(Line(seconds, hosts.get(match["host"], ""), program, message))
+        lines.append(LogLine(seconds, hosts.get(match["host"], ""), program, message))
     return lines
 
 
-def _clock(stamp: str) -> int:
-    hours, minutes, seconds = map(int, stamp.split(":"))
-    return 3600 * hours + 60 * minutes + seconds
+@lru_cache(maxsize=_DAY)  # Parsing takes longer than all else that is done to a line.
+def _time_of_day(stamp: str, zone: str | None) -> float | None:
+    """Seconds since midnight in UTC, or None if there is no such time."""
+    try:
+        return StampParser().parse(stamp + (zone or "")).seconds % _DAY
+    except ValueError:
+        return None
 
 
 def _lines(path: Path) -> list[str]:

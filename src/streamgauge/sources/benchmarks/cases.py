@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from streamgauge._errors import DataError
 from streamgauge.sources.benchmarks.case_files import (
     STANDARD,
-    Line,
+    LogLine,
     Metrics,
     column_name,
     read_lines,
@@ -21,10 +21,14 @@ from streamgauge.sources.benchmarks.case_files import (
 )
 
 LAYOUT = "{anom,mali,norm}_dataset/scenario_<N>/<kind>_<N>_<k>.csv"
-INPUTS = {"metrics": ("metrics",), "logs": ("logs",), "both": ("metrics", "logs")}
+# What a method is handed, by the inputs that it declares.
+PARTS = {"metrics": ("metrics",), "logs": ("logs",), "both": ("metrics", "logs")}
 
 _FOLDER = re.compile(r"(anom|mali|norm)_dataset/scenario_(\d+)", re.IGNORECASE)
 _NAME = re.compile(r"(anom|mali|norm)_(\d+)_\d+", re.IGNORECASE)
+
+
+Answer = tuple[bool, str | None]  # Whether a case is anomalous, and its scenario.
 
 
 class Case(NamedTuple):
@@ -33,7 +37,7 @@ class Case(NamedTuple):
     id: str  # Tells nothing of the class.
     digest: str  # Of the contents. Copies share it.
     metrics: Metrics
-    logs: list[Line]
+    logs: list[LogLine]
 
     def view(self, inputs: str) -> dict[str, Any]:
         """A copy of all that a method with these `inputs` may see."""
@@ -43,14 +47,34 @@ class Case(NamedTuple):
         if inputs == "both":
             seen["logs"] = list(self.logs)
         elif inputs == "logs":  # The start of the metrics is not theirs to know.
-            seen["logs"] = [Line(at - self.logs[0].seconds, *rest) for at, *rest in self.logs]
+            seen["logs"] = [LogLine(at - self.logs[0].seconds, *rest) for at, *rest in self.logs]
         return seen
+
+
+class CasesRead(TypedDict):
+    """What was read, for the result record."""
+
+    name: str
+    cases: int
+    anomalies: int
+    scenarios: dict[str, int]  # The cases in each.
+    columns: list[str]
+    columns_left_out: dict[str, int]  # The cases that have each.
+    metric_rows: int
+    skipped_rows: int
+    malformed_lines: dict[str, list[int]]  # By case.
+    empty_cells: int
+    log_lines: int
+    empty_logs: int
+    lacking: dict[str, list[str]]  # A column, or ".log" -> the cases without it.
+    copies: int
+    skipped_files: int
 
 
 class Cases(NamedTuple):
     cases: list[Case]  # By id: in the order of the folders, a position would tell the class.
     scenarios: list[str]
-    data: dict[str, Any]  # For the result record.
+    data: CasesRead
     files: list[Path]
 
 
@@ -74,12 +98,12 @@ def read_cases(
     cases: dict[str, Case] = {}
     others: Counter[str] = Counter()
     malformed, empty_cells = {}, 0
-    lacking: dict[str, list[str]] = {}  # A column, or ".log" -> the cases without it.
+    lacking: dict[str, list[str]] = {}
     for name, (scenario, table, log) in pairs.items():
         sheet = read_metrics(table, asked)
         secrets = name, scenario, *table.absolute().parts[-3:-1]
         lines = read_lines(log, sheet.start, secrets) if log else []
-        for part in sheet.lacking + [".log"] * (log is None):
+        for part in sheet.lacking if log else [*sheet.lacking, ".log"]:
             lacking.setdefault(part, []).append(name)
         digest = _digest(sheet.metrics, lines)
         id = f"c{digest}"  # With a letter, or a spreadsheet would take some for numbers.
@@ -103,7 +127,7 @@ def read_cases(
     found = [_with_columns(cases[id], extra) for id in sorted(cases)]
     sizes = Counter(case.scenario for case in found)
     scenarios = sorted(sizes, key=in_order)
-    data = {
+    data: CasesRead = {
         "name": folder.resolve().name,
         "cases": len(found),
         "anomalies": sum(is_anomalous(case.scenario) for case in found),
@@ -159,7 +183,7 @@ def _scenario(match: re.Match[str]) -> str:
     return f"{match[1].lower()}_{int(match[2])}"
 
 
-def _digest(metrics: Metrics, lines: Sequence[Line]) -> str:
+def _digest(metrics: Metrics, lines: Sequence[LogLine]) -> str:
     """Of what was read, so that neither a file's name nor how it was saved moves a case's fold."""
     values = np.array([metrics[name] for name in STANDARD], "<f8").tobytes()
     text = "\n".join(line.message for line in lines).encode()

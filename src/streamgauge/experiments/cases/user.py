@@ -13,12 +13,11 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from streamgauge._errors import DataError, UsageError
-from streamgauge.experiments.cases.builtin import Answer
 from streamgauge.scoring.labels import as_label
-from streamgauge.sources.benchmarks.cases import INPUTS, Case, is_anomalous
+from streamgauge.sources.benchmarks.cases import PARTS, Answer, Case, is_anomalous
 
 
-class Own(NamedTuple):
+class UserMethod(NamedTuple):
     name: str
     inputs: str
     trained: bool
@@ -26,7 +25,7 @@ class Own(NamedTuple):
     code: str  # The text of its file, if a name is all that there is to it.
 
 
-def own(source: Any) -> Own:
+def user_method(source: Any) -> UserMethod:
     """From a function, a class, an object that can be called, or "module:name" for one."""
     method = _load(source)
     named = method if hasattr(method, "__name__") else type(method)
@@ -36,7 +35,7 @@ def own(source: Any) -> Own:
         parameters = inspect.signature(call).parameters
     except (TypeError, ValueError):
         raise UsageError(f"{source!r} is no method: it cannot be called") from None
-    taken = tuple(part for part in INPUTS["both"] if part in parameters)
+    taken = tuple(part for part in PARTS["both"] if part in parameters)
     if not taken:
         raise UsageError(
             f"{name} must declare its inputs, by parameters named metrics, logs or both of these"
@@ -45,12 +44,12 @@ def own(source: Any) -> Own:
     if isinstance(source, str):
         with suppress(OSError, TypeError):
             code = inspect.getsource(_module(source))
-    inputs = next(key for key, parts in INPUTS.items() if parts == taken)
-    return Own(name, inputs, hasattr(method, "fit"), source, code)
+    inputs = next(key for key, parts in PARTS.items() if parts == taken)
+    return UserMethod(name, inputs, hasattr(method, "fit"), source, code)
 
 
 def answer_cases(
-    method: Own, train: Sequence[Case], test: Sequence[Case], seed: int
+    method: UserMethod, train: Sequence[Case], test: Sequence[Case], seed: int
 ) -> list[list[Answer]]:
     """The answers for `test` of a fresh copy of the method, fitted to `train` if it learns."""
     # In a worker process, standard output is still the command's, which may be a record.
