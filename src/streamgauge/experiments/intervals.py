@@ -1,12 +1,12 @@
 """How far a figure can be trusted, and whether two really differ. Every protocol asks here."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamgauge._arrays import Floats
+from streamgauge.experiments.record import Difference
 
 DRAWS = 2000  # Resamples. Each end of an interval then has 50 beyond it.
 
@@ -62,7 +62,7 @@ def could_be_chance(differences: Floats, seed: int = 0) -> bool:
     return bool(max(drawn, least) > _LEVEL)
 
 
-def compare(first: Sequence[float], second: Sequence[float], seed: int = 0) -> dict[str, Any]:
+def compare(first: Sequence[float], second: Sequence[float], seed: int = 0) -> Difference:
     """The mean of the paired differences, its interval, and whether it is within noise.
 
     A bootstrap is too sure of itself on a few pairs, so a difference must also pass a sign-flip

@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from streamgauge._arrays import Ints
 from streamgauge.experiments import intervals
+from streamgauge.experiments.record import Difference
 
 CEILING = 0.99  # An F1 that leaves no room to show a gain.
 
 
-def change(after: Ints, before: Ints, seed: int = 0) -> dict[str, Any]:
+def change(after: Ints, before: Ints, seed: int = 0) -> Difference:
     """The change in mean F1, from counts of shape (seeds, stretches, 4) that are paired on both.
 
     The 95% interval has both sources of noise. Another test set: the stretches are resampled.

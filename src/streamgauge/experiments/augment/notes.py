@@ -6,6 +6,7 @@ from typing import Any
 from streamgauge.experiments.augment.change import CEILING
 from streamgauge.experiments.augment.data import PoolOverlap
 from streamgauge.experiments.logs import notes as log_notes
+from streamgauge.experiments.record import Result
 
 _MOSTLY_SHARED = 0.5  # A pool with a smaller share of its events in the real log gets a warning.
 
@@ -32,7 +33,7 @@ def about_pool(pool: Mapping[str, Any], overlap: PoolOverlap) -> Iterator[str]:
 
 
 def about_table(
-    protocol: Mapping[str, Any], results: Sequence[dict[str, Any]], unsupervised: Sequence[str]
+    protocol: Mapping[str, Any], results: Sequence[Result], unsupervised: Sequence[str]
 ) -> Iterator[str]:
     """How to read the figures."""
     yield (

@@ -15,7 +15,7 @@ from streamgauge.experiments.augment.plan import RATIOS, SEEDS, AugmentPlan, Ent
 from streamgauge.experiments.augment.training import CellCounts, trainer
 from streamgauge.experiments.logs import notes as log_notes
 from streamgauge.experiments.logs.protocol import baselines
-from streamgauge.experiments.record import Record, record
+from streamgauge.experiments.record import Record, Result, record
 from streamgauge.logs import Log, Sessions
 from streamgauge.logs.files import Name
 from streamgauge.logs.models.encodings import Embed
@@ -92,7 +92,7 @@ def _jobs(
 
 def _trained_entries(
     data: AugmentData, plan: AugmentPlan, entrant: Entrant, counts: dict[str, CellCounts]
-) -> list[results.Entry]:
+) -> list[Result]:
     by_ratio = {
         ratio: {seed: counts[entrant.key(data, ratio, seed)] for seed in plan.seeds}
         for ratio in plan.ratios
@@ -103,7 +103,7 @@ def _trained_entries(
     return list(results.entries(series, parameters=entrant.parameters, learns_from=learns_from))
 
 
-def _outside_entries(data: AugmentData, system: outside.OutsideSystem) -> list[results.Entry]:
+def _outside_entries(data: AugmentData, system: outside.OutsideSystem) -> list[Result]:
     by_ratio = outside.answered(data, system)
     sizes = {ratio: data.size(ratio, supervised=True) for ratio in by_ratio}
     series = results.RatioSeries(system.name, None, system.name, by_ratio, sizes)
@@ -115,7 +115,7 @@ def _record(
     data: AugmentData,
     real: Log,
     pool: Log,
-    series: list[list[results.Entry]],
+    series: list[list[Result]],
     reused: int,
 ) -> Record:
     entries = [entry for line in series for entry in line]

@@ -9,10 +9,8 @@ import numpy as np
 from streamgauge._arrays import Ints
 from streamgauge.experiments.augment.change import CEILING, change
 from streamgauge.experiments.augment.training import CellCounts
-from streamgauge.experiments.record import Row, result
+from streamgauge.experiments.record import Result, Row, result
 from streamgauge.scoring.formulas import Counts, summary
-
-Entry = dict[str, Any]
 
 
 class RatioSeries(NamedTuple):
@@ -25,16 +23,15 @@ class RatioSeries(NamedTuple):
     sizes: Mapping[float, int]  # Synthetic sessions, by ratio.
 
 
-def entries(series: RatioSeries, **about: Any) -> Iterator[Entry]:
+def entries(series: RatioSeries, **about: Any) -> Iterator[Result]:
     """One for each ratio, with a stream for each seed."""
     plain, at_ceiling = series.counts.get(0), False
     for ratio, by_seed in series.counts.items():
-        entry = result(
+        entry: Result = result(
             f"{series.label}, ratio {ratio:g}",
             {f"seed {seed}": _row(counts) for seed, counts in by_seed.items()},
             model=series.model,
             encoding=series.encoding,
-            label=series.label,
             ratio=ratio,
             synthetic=series.sizes[ratio],
             **about,
@@ -45,7 +42,8 @@ def entries(series: RatioSeries, **about: Any) -> Iterator[Entry]:
             # An outside system may have one run at ratio 0, which then stands for every seed.
             before = [plain.get(seed, next(iter(plain.values()))) for seed in by_seed]
             entry["change"] = change(_stacked(by_seed.values()), _stacked(before))
-        yield entry | {"at_ceiling": at_ceiling}
+        entry["at_ceiling"] = at_ceiling
+        yield entry
 
 
 def _row(counts: CellCounts) -> Row:
@@ -57,7 +55,7 @@ def _stacked(by_seed: Iterable[CellCounts]) -> Ints:
     return np.array([counts["by_stretch"] for counts in by_seed])
 
 
-def plots(series: Sequence[Sequence[Entry]]) -> list[dict[str, Any]]:
+def plots(series: Sequence[Sequence[Result]]) -> list[dict[str, Any]]:
     """F1 against ratio, a line for each model and encoding."""
     powers = [math.log10(entry["ratio"]) for line in series for entry in line if entry["ratio"]]
     if not powers:
@@ -67,7 +65,7 @@ def plots(series: Sequence[Sequence[Entry]]) -> list[dict[str, Any]]:
         by_seed = [[row["f1"] for row in entry["streams"].values()] for entry in line]
         lines.append(
             {
-                "name": line[0]["label"],
+                "name": line[0]["name"].rpartition(", ratio ")[0],
                 "x": [math.log10(entry["ratio"]) if entry["ratio"] else zero for entry in line],
                 "y": [entry["mean"]["f1"] for entry in line],
                 "low": list(map(min, by_seed)),

@@ -1,5 +1,6 @@
 """The three built-in methods: a forest over features and, for a log, a linear model as well."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -55,7 +56,7 @@ def answer_fold(
         return [[(is_anomalous(classes[0]), classes[0])] * len(test) for _ in inputs]
     labels = np.searchsorted(classes, scenarios)
     anomalous = np.array(list(map(is_anomalous, classes)))
-    columns = {"metrics": described.metrics}
+    columns = {} if described.metrics is None else {"metrics": described.metrics}
     if described.logs:
         normal = train[~anomalous[labels]]
         columns["logs"], terms = features.log_features(described.logs, train, normal)
@@ -83,10 +84,10 @@ def _forest_votes(train: Floats, labels: Ints, test: Floats, seed: int) -> Float
     from sklearn.ensemble import ExtraTreesClassifier
 
     settings = {"max_features": _TRIED, "bootstrap": True, "oob_score": True, "random_state": seed}
-    shallow, deep = (
-        ExtraTreesClassifier(_TREES, max_depth=depth, **settings).fit(train, labels)
-        for depth in (_SHALLOW, None)
-    )
+    # It takes many small scenarios for a sign that the labels are measurements, and says so.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        shallow = ExtraTreesClassifier(_TREES, max_depth=_SHALLOW, **settings).fit(train, labels)
+        deep = ExtraTreesClassifier(_TREES, **settings).fit(train, labels)
     members = np.eye(labels.max() + 1)[labels]
     errors = [
         ((each.oob_decision_function_ - members) ** 2).sum(axis=1) for each in (shallow, deep)

@@ -1,9 +1,9 @@
 """The sentences that go with a table of cases."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from streamgauge.experiments.cases.scores import OTHER
+from streamgauge.experiments.record import Result
 from streamgauge.sources.benchmarks.case_files import STANDARD
 from streamgauge.sources.benchmarks.cases import CasesRead
 
@@ -40,9 +40,7 @@ def about_data(data: CasesRead) -> Iterator[str]:
         yield " ".join(f"{what}: {count:,}." for what, count in counts.items() if count)
 
 
-def about_methods(
-    results: Sequence[Mapping[str, Any]], data: CasesRead, folds: int
-) -> Iterator[str]:
+def about_methods(results: Sequence[Result], data: CasesRead, folds: int) -> Iterator[str]:
     if trained := [result["name"] for result in results if result.get("trained")]:
         yield (
             f"Trained on labelled cases, and cross-validated by case in {folds} folds: "
@@ -51,7 +49,8 @@ def about_methods(
         if lone := [name for name, size in data["scenarios"].items() if size == 1]:
             yield f"A scenario with one case cannot be both learnt and tested: {_some(lone)}."
     for result in results:
-        name, confusion = result["name"], result.get("scenario", {}).get("confusion", {})
+        name = result["name"]
+        confusion = result["scenario"]["confusion"] if "scenario" in result else {}
         if result.get("inputs_declared") is False:
             yield (
                 f"{name} declares no inputs, so is listed under both; "

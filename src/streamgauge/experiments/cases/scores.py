@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from streamgauge.experiments.intervals import ratio_interval
-from streamgauge.experiments.record import result
+from streamgauge.experiments.record import Result, Scenarios, result
 from streamgauge.scoring.multiclass import MulticlassScorer
 from streamgauge.scoring.scorer import Scorer
 from streamgauge.sources.benchmarks.cases import Answer, Cases, in_order, is_anomalous
@@ -15,14 +15,12 @@ from streamgauge.sources.benchmarks.cases import Answer, Cases, in_order, is_ano
 OTHER = "other"  # Stands for no scenario, or one that no case has.
 
 
-def scored(
-    name: str, answers: Sequence[Answer], cases: Cases, seed: int, **about: Any
-) -> dict[str, Any]:
+def scored(name: str, answers: Sequence[Answer], cases: Cases, seed: int, **about: Any) -> Result:
     truth = [case.scenario for case in cases.cases]
     anomalous, alarms = np.array(list(map(is_anomalous, truth))), np.array([a for a, _ in answers])
     scorer = Scorer()
     scorer.update_many(anomalous, alarms)
-    entry = result(name, {"cases": scorer.to_dict()}, **about)
+    entry: Result = result(name, {"cases": scorer.to_dict()}, **about)
     hits = (anomalous & alarms) * 2.0
     entry["intervals"] = {"f1": ratio_interval(hits, anomalous * 1.0 + alarms, seed)}
     if any(scenario for _, scenario in answers):
@@ -38,7 +36,7 @@ def scored(
     return entry
 
 
-def _scenarios(truth: list[str], said: list[str], names: list[str]) -> dict[str, Any]:
+def _scenarios(truth: list[str], said: list[str], names: list[str]) -> Scenarios:
     scorer, pairs = MulticlassScorer(), Counter(zip(truth, said, strict=True))
     scorer.update_many(truth, said)
     # Sparse, as dozens of scenarios leave most of the matrix empty.
@@ -46,10 +44,10 @@ def _scenarios(truth: list[str], said: list[str], names: list[str]) -> dict[str,
         true: {other: pairs[true, other] for other in (*names, OTHER) if pairs[true, other]}
         for true in names
     }
-    return scorer.to_dict() | {"confusion": confusion}
+    return cast(Scenarios, scorer.to_dict() | {"confusion": confusion})
 
 
-def baselines(cases: Cases, seed: int) -> list[dict[str, Any]]:
+def baselines(cases: Cases, seed: int) -> list[Result]:
     """`always` and `never` name the largest scenario on their side; `random` that of any case."""
     sizes, count = cases.data["scenarios"], len(cases.cases)
 
