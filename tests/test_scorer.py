@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -103,6 +104,80 @@ def test_blocks_and_threads_equal_one_pass(monkeypatch):
     assert cells(scored(pa.array(TRUTH), pa.array(ALARMS))) == naive(TRUTH, ALARMS)
     with pytest.raises(sg.DataError, match=r"y_true\[1000\] is 2"):
         scored([*TRUTH, 2], [*ALARMS, 0])
+
+
+@pytest.mark.parametrize("kinds", [(np.int64, np.int64), (float, float), (np.int64, bool)], ids=str)
+def test_long_columns_of_numbers_are_counted_and_checked(monkeypatch, kinds):
+    monkeypatch.setattr(counting, "_FUSED_FROM", 10)
+    monkeypatch.setattr(counting, "_BLOCK", 300)
+    truth, alarms = TRUTH.astype(kinds[0]), ALARMS.astype(kinds[1])
+    assert cells(scored(truth, alarms)) == naive(TRUTH, ALARMS)
+    for bad in [2, -1, 2**32] if kinds[0] is np.int64 else [0.5, np.nan, np.inf]:
+        truth[777] = bad
+        with pytest.raises(sg.DataError, match=rf"y_true\[777\] is {bad}"):
+            scored(truth, alarms)
+        with pytest.raises(sg.DataError, match=rf"y_pred\[777\] is {bad}"):
+            scored(alarms, truth)
+
+
+def null_in_the_dictionary(column):
+    return column.dictionary_encode(null_encoding="encode")
+
+
+ENCODINGS = [pa.array, pc.dictionary_encode, null_in_the_dictionary, pc.run_end_encode]
+HOLDERS = [
+    lambda parts: pa.concat_arrays(parts[1:]),
+    pa.chunked_array,
+    lambda parts: pd.Series(pd.arrays.ArrowExtensionArray(pa.chunked_array(parts))),
+]
+
+
+@pytest.mark.parametrize("hold", HOLDERS, ids=["array", "chunked", "pandas"])
+@pytest.mark.parametrize("encode", ENCODINGS, ids=lambda encode: encode.__name__)
+@pytest.mark.parametrize("kind", [bool, int, float])
+def test_a_null_is_missing_in_every_arrow_encoding(kind, encode, hold):
+    def column(last):
+        return hold([encode(pa.array(part)) for part in ([kind(1)], [kind(1), kind(0), last])])
+
+    whole, holed = column(kind(1)), column(None)
+    ones = np.ones(len(whole))
+    assert cells(scored(whole, ones)) == (len(whole) - 1, 1, 0, 0)
+    for call in (
+        lambda: scored(holed, ones),
+        lambda: scored(ones, ones, holed),
+        lambda: sg.curve(ones, holed),
+        lambda: sg.RollingAUC(5).update_many(ones, holed),
+        lambda: sg.metrics.roc_auc(whole, holed),
+    ):
+        with pytest.raises(sg.DataError, match=r"is (None|nan)"):
+            call()
+
+
+@pytest.mark.parametrize("kind", [bool, int, float])
+def test_what_is_masked_is_missing(kind):
+    holed = np.ma.array([1, 1], kind, mask=[False, True])
+    for batch in [(holed, [1, 1]), ([1, 1], [1, 1], holed)]:
+        with pytest.raises(sg.DataError, match=r"is (None|nan)"):
+            scored(*batch)
+    with pytest.raises(sg.DataError, match=r"scores\[1\] is (None|nan)"):
+        sg.metrics.roc_auc([0, 1], holed)
+    assert scored(holed[:1], [1]).tp == 1
+
+
+def test_generators_are_counted():
+    assert cells(scored(iter(TRUTH), (alarm for alarm in ALARMS))) == naive(TRUTH, ALARMS)
+    assert cells(scored(iter([1, 0]), iter([1, 1]), iter([2, 3]))) == (2, 3, 0, 0)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-80, 1e80, 1e200])
+def test_metrics_do_not_depend_on_the_scale_of_the_weights(scale):
+    alarms = TRUTH ^ (np.arange(1000) % 7 == 0)
+    assert scored(TRUTH, alarms, scale).metrics() == pytest.approx(scored(TRUTH, alarms).metrics())
+    scorer = sg.Scorer()
+    for step in (scorer.update, scorer.revert):
+        for w in (0.1, 0.7, 0.3):
+            step(1, 1, w * scale)
+    assert scorer.tp == 0
 
 
 @given(weighted, st.randoms())

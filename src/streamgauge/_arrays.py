@@ -1,5 +1,8 @@
 """The kinds of array that pass between layers, and how they are checked and grown."""
 
+import sys
+from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -16,13 +19,44 @@ Labels = NDArray[np.int8]  # 0 for normal, 1 for an anomaly, or `UNLABELLED`.
 UNLABELLED = -1
 
 
-def as_vector(values: ArrayLike, name: str) -> NDArray[Any]:
-    """`values` as a one-dimensional array, not copied if it is one already."""
+def _decoded(values: Any) -> Any:
+    """An Arrow column with its encodings undone: on the way to NumPy, they can lose their nulls."""
+    pa = sys.modules.get("pyarrow")  # Whoever holds an Arrow array has imported it.
+    if pa is None:
+        return values
+    if hasattr(getattr(values, "dtype", None), "pyarrow_dtype"):  # One held by pandas.
+        values = pa.chunked_array(values)
+    while isinstance(values, pa.Array | pa.ChunkedArray):
+        if pa.types.is_dictionary(values.type):
+            values = values.cast(values.type.value_type)
+        elif pa.types.is_run_end_encoded(values.type):
+            values = import_module("pyarrow.compute").run_end_decode(values)
+        else:
+            break
+    return values
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """`values` in NumPy, not copied if it need not be. What is missing becomes NaN, NaT or None.
+
+    >>> as_array(np.ma.array([1.5, 9.0], mask=[False, True]))
+    array([1.5, nan])
+    """
+    if type(values) is np.ndarray and values.dtype.kind not in "US":
+        return values
+    values = list(values) if isinstance(values, Iterator) else _decoded(values)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        if values.dtype.kind == "f":
+            return np.asarray(values.filled(np.nan))
+        return np.array(values.tolist(), dtype=object)
     array = np.asarray(values)
-    if array.dtype.kind in "US":  # NumPy turns [0, "1"] into two strings, and hides the culprit.
-        array = np.asarray(values, dtype=object)
-    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
-        array = np.array(values.tolist(), dtype=object)  # What is masked becomes None.
+    # NumPy turns [0, "1"] into two strings, and hides the culprit.
+    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def as_vector(values: ArrayLike, name: str) -> NDArray[Any]:
+    """`as_array`, of one dimension."""
+    array = as_array(values)
     if array.ndim != 1:
         raise DataError(f"{name} has shape {array.shape}; it must have one dimension")
     return array

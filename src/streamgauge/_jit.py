@@ -27,13 +27,13 @@ _COMPILES = re.compile(rb"streamgauge\._(jit|methods)")  # Only a file that impo
 
 
 @functools.cache
-def _digest(folder: str) -> str:
+def _digest(folder: str) -> bytes:
     """Of all the source that a kernel in `folder` can call."""
     within = _ROOT / folder if folder in _SELF_CONTAINED else _ROOT
     sources = (path.read_bytes() for path in sorted({*_ROOT.glob("*.py"), *within.rglob("*.py")}))
     compiled = b"".join(source for source in sources if _COMPILES.search(source))
     # Numba's own key leaves out whether bounds are checked.
-    return hashlib.sha256(compiled).hexdigest()[:12] + ("_checked" if _CONFIG.BOUNDSCHECK else "")
+    return hashlib.sha256(compiled).digest() + bytes([bool(_CONFIG.BOUNDSCHECK)])
 
 
 def _cached(compiler: Any, function: Any, module: str) -> Any:
@@ -41,9 +41,9 @@ def _cached(compiler: Any, function: Any, module: str) -> Any:
     # Numba checks only a kernel's own file for changes. With the digest in the cached name, a
     # change to a callee in another file is noticed too.
     # Closures get a file each, so that two processes that compile at once cannot mix them up.
-    constants = (re.sub(r"\W", "", str(cell.cell_contents)) for cell in function.__closure__ or ())
+    constants = repr([cell.cell_contents for cell in function.__closure__ or ()]).encode()
     folder = module.removeprefix("streamgauge.").partition(".")[0]
-    function.__qualname__ += "_".join(["", *constants, _digest(folder)])
+    function.__qualname__ += "_" + hashlib.sha256(_digest(folder) + constants).hexdigest()[:12]
     try:
         return compiler(error_model="numpy", cache=True)(function)
     except RuntimeError:  # Neither the install nor the home folder is writable.

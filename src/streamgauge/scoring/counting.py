@@ -1,7 +1,8 @@
 """Counting a batch into the four cells at the speed of memory.
 
 A NumPy bool is a byte with one bit set and an Arrow bool is a bit, so one population count over
-64-bit words serves both, in place.
+64-bit words serves both, in place. Labels as pandas gives them, int64 or float64, are checked and
+counted in one pass.
 """
 
 import sys
@@ -10,15 +11,17 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from streamgauge._arrays import as_vector, check_lengths
+from streamgauge._arrays import Bools, Floats, as_vector, check_lengths
 from streamgauge._jit import THREADS, inline, kernel
 from streamgauge.scoring.formulas import Counts, cell
-from streamgauge.scoring.labels import as_labels, as_pair, as_weights
+from streamgauge.scoring.labels import as_labels
 
 _BLOCK = 1 << 22  # Events a call: it bounds the scratch memory for labels that are not bools.
 _PARALLEL_FROM = 1 << 24  # Below this many bytes, starting threads costs more than it saves.
+_FUSED_FROM = 1 << 14  # Fewer numbers than this do not repay a kernel for their pair of types.
+_FUSED_TYPES = (np.int64, np.float64, np.bool_)
 
 _Sums = tuple[int, int, int]  # Hits, anomalies, alarms.
 
@@ -49,6 +52,17 @@ def _sum_bits(truth: NDArray[np.uint8], alarms: NDArray[np.uint8]) -> _Sums:
 
 
 @kernel
+def _sum_numbers(truth: NDArray[Any], alarms: NDArray[Any]) -> tuple[_Sums, bool]:
+    """The sums, and whether every label was 0 or 1."""
+    hits = anomalies = raised = zeros = 0
+    for i in range(len(truth)):
+        t, p = int(truth[i] == 1), int(alarms[i] == 1)
+        hits, anomalies, raised = hits + (t & p), anomalies + t, raised + p
+        zeros += int(truth[i] == 0) + int(alarms[i] == 0)
+    return (hits, anomalies, raised), anomalies + raised + zeros == 2 * len(truth)
+
+
+@kernel
 def _sum_weights(
     truth: NDArray[np.bool_], alarms: NDArray[np.bool_], weights: NDArray[np.float64]
 ) -> NDArray[np.float64]:
@@ -58,21 +72,29 @@ def _sum_weights(
     return cells
 
 
-def _in_blocks(size: int, sum_block: Callable[[slice], _Sums]) -> list[_Sums]:
+def _in_blocks(size: int, sum_block: Callable[[slice], _Sums], itemsize: int = 1) -> list[_Sums]:
     blocks = [slice(start, start + _BLOCK) for start in range(0, size, _BLOCK)]
-    if size < _PARALLEL_FROM or THREADS == 1:
+    if size * itemsize < _PARALLEL_FROM or THREADS == 1:
         return [sum_block(block) for block in blocks]
     with ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(sum_block, blocks))
 
 
 def _numpy_sums(truth: NDArray[Any], alarms: NDArray[Any]) -> list[_Sums]:
+    itemsize = max(truth.itemsize, alarms.itemsize)
+    known = truth.dtype in _FUSED_TYPES and alarms.dtype in _FUSED_TYPES
+    fused = known and itemsize > 1 and len(truth) >= _FUSED_FROM
+
     def sum_block(block: slice) -> _Sums:
+        if fused:
+            sums, valid = _sum_numbers(truth[block], alarms[block])
+            if valid:  # If not, the way below names the culprit.
+                return sums
         t = as_labels(truth[block], "y_true", block.start)
         p = as_labels(alarms[block], "y_pred", block.start)
         return _sum_bits(t.view(np.uint8), p.view(np.uint8))
 
-    return _in_blocks(len(truth), sum_block)
+    return _in_blocks(len(truth), sum_block, itemsize)
 
 
 def _arrow_sums(truth: Any, alarms: Any) -> list[_Sums]:
@@ -118,7 +140,6 @@ def count(y_true: Any, y_pred: Any) -> Counts:
     return Counts(tp, alarms - tp, anomalies - tp, len(y_true) - anomalies - alarms + tp)
 
 
-def weigh(y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike) -> Counts:
-    """The confusion matrix of a batch of weighted events."""
-    truth, alarms = as_pair(y_true, y_pred)
-    return Counts(*_sum_weights(truth, alarms, as_weights(w, len(truth))).tolist())
+def weigh(truth: Bools, alarms: Bools, weights: Floats) -> Counts:
+    """The confusion matrix of a batch of weighted events, which the caller has checked."""
+    return Counts(*_sum_weights(truth, alarms, weights).tolist())

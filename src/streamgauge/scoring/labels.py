@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamgauge._arrays import as_vector, check_lengths
+from streamgauge._arrays import as_array, as_vector, check_lengths
 from streamgauge._errors import DataError
 
 _NUMPY_FALSE, _NUMPY_TRUE = np.False_, np.True_
@@ -62,9 +62,9 @@ def as_labels(values: ArrayLike, name: str, start: int = 0) -> NDArray[np.bool_]
 
 def as_weights(w: ArrayLike, length: int) -> NDArray[np.float64]:
     """One weight an event, from a batch of them or from one number for all."""
-    if np.ndim(w) == 0:
+    if (array := as_array(w)).ndim == 0:
         return np.full(length, as_weight(w))
-    array = as_vector(w, "w")
+    array = as_vector(array, "w")
     check_lengths(y_true=length, w=len(array))
     if array.dtype.kind not in "biuf":
         array = np.array([as_weight(value) for value in array])

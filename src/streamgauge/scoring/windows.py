@@ -167,7 +167,8 @@ class AllEvents:
         if w is None:
             self.add_counts(count(y_true, y_pred))
         else:
-            self.add_counts(weigh(y_true, y_pred, w), roundings=np.size(y_true))
+            truth, alarms = as_pair(y_true, y_pred)
+            self.add_counts(weigh(truth, alarms, as_weights(w, len(truth))), roundings=len(truth))
 
     def add_counts(self, counts: Counts, roundings: int = 1) -> None:
         for cell, weight in enumerate(counts):
