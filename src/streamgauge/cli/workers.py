@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import Annotated
 
 from typer import Option
 
-from streamgauge._errors import UsageError, require
+from streamgauge._errors import require
 
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", min=1, max=1024, help="Cores to use.  [default: all]")
@@ -19,6 +20,8 @@ Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 ]
 
+_MOST_ON_WINDOWS = 61  # Processes in one pool. Python refuses more there.
+
 
 @contextmanager
 def workers(jobs: int | None, scheduler: str | None, compiled: bool) -> Iterator[Executor | None]:
@@ -26,8 +29,11 @@ def workers(jobs: int | None, scheduler: str | None, compiled: bool) -> Iterator
     affinity = getattr(os, "sched_getaffinity", None)
     jobs = jobs or (len(affinity(0)) if affinity else os.cpu_count() or 1)
     if scheduler:
-        with _cluster(scheduler) as executor:
-            yield executor
+        require("distributed", "cluster", "--scheduler")
+        from streamgauge.cli.cluster import Cluster
+
+        with Cluster(scheduler) as cluster:
+            yield cluster
     elif jobs == 1:
         yield None
     elif compiled:
@@ -40,6 +46,8 @@ def workers(jobs: int | None, scheduler: str | None, compiled: bool) -> Iterator
 
 @contextmanager
 def _processes(jobs: int) -> Iterator[Executor]:
+    if sys.platform == "win32":
+        jobs = min(jobs, _MOST_ON_WINDOWS)
     # Not forked, as Arrow has threads. Ctrl-C is left to this process, which ends the others.
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(jobs, context, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
@@ -51,16 +59,3 @@ def _processes(jobs: int) -> Iterator[Executor]:
             for child in multiprocessing.active_children():
                 child.terminate()
             raise
-
-
-@contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
-    require("distributed", "cluster", "--scheduler")
-    from distributed import Client
-
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except ValueError as error:
-        raise UsageError(f"--scheduler {address}: {error}") from None
-    with client:
-        yield client.get_executor(pure=False)

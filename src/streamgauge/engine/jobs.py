@@ -1,5 +1,6 @@
 """Running independent jobs on any `concurrent.futures` executor."""
 
+import platform
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import (
@@ -13,6 +14,8 @@ from contextlib import closing
 from functools import partial
 from typing import TypeVar
 
+from streamgauge.engine import software
+
 K = TypeVar("K")
 T = TypeVar("T")
 Progress = Callable[[int, int, int], None]  # Jobs done, jobs in all, events so far.
@@ -25,6 +28,8 @@ def as_finished(
     if executor is None:
         yield from ((key, job()) for key, job in jobs.items())
         return
+    if not isinstance(executor, ThreadPoolExecutor | ProcessPoolExecutor):
+        jobs = {key: partial(_run_if_same, software.build(), job) for key, job in jobs.items()}
     keys = {executor.submit(job): key for key, job in jobs.items()}
     try:
         yield from ((keys[future], future.result()) for future in as_completed(keys))
@@ -33,6 +38,12 @@ def as_finished(
         if not isinstance(executor, ProcessPoolExecutor):
             for future in (future for future in keys if not future.done()):
                 future.cancel()
+
+
+def _run_if_same(build: str, job: Callable[[], T]) -> T:
+    """A job names its code, and a worker on another machine may have other code of that name."""
+    software.check_same(software.build(), build, f"a worker on {platform.node()}")
+    return job()
 
 
 def gather(
