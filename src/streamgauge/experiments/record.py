@@ -209,22 +209,24 @@ class SessionAlarms(TypedDict):
 
 
 class Line(TypedDict):
-    """`low` and `high` draw a band around it."""
+    """`low` and `high` draw a band around it. `labels` stand for `x` when a point is read out."""
 
     name: str
     x: Sequence[float]
     y: Sequence[float | None]
     low: NotRequired[Sequence[float | None]]
     high: NotRequired[Sequence[float | None]]
+    labels: NotRequired[Sequence[str]]
 
 
 class Plot(TypedDict):
-    """`x` and `y` name the axes."""
+    """`x` and `y` name the axes. `ticks` are places on `x` with their labels."""
 
     title: str
     x: str
     y: str
     lines: list[Line]
+    ticks: NotRequired[Sequence[tuple[float, str]]]
     note: NotRequired[str]
 
 

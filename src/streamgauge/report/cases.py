@@ -1,9 +1,10 @@
-"""The tables of `cases`: methods grouped by their inputs, and where each mistakes the scenario."""
+"""What `cases` shows: methods grouped by their inputs, and where each mistakes the scenario."""
 
-from typing import Any
-
-from streamgauge.experiments.record import Record
-from streamgauge.report.table import Table, figure, span, title
+from streamgauge.experiments.glossary import title
+from streamgauge.experiments.record import Record, Result
+from streamgauge.experiments.series.verdicts import ranked
+from streamgauge.report.series import heading
+from streamgauge.report.table import Medium, Table, counted, figure, span
 
 GROUPS = {
     "metrics": "Metrics only",
@@ -11,19 +12,50 @@ GROUPS = {
     "both": "Metrics and logs",
     "none": "No inputs (baselines)",
 }
+_FROM = {
+    "metrics": "from metrics alone",
+    "logs": "from logs alone",
+    "both": "from metrics and logs",
+    "none": "for a baseline",
+}
 _DECISION = ("precision", "recall", "fpr")
 _WIDEST = 12  # Scenarios in a matrix that a terminal can show.
-_MISTAKES = 5  # For each method, in place of a matrix.
-
-Result = dict[str, Any]
+_MISTAKES = 5  # For each method.
 
 
-def case_tables(record: Record) -> list[Table]:
-    """Where it is "narrow" and scenarios are many, the commonest mistakes stand for matrices."""
-    named = [r for r in record["results"] if "scenario" in r and not r["baseline"]]
-    if not record.get("narrow") or len(record["data"]["scenarios"]) <= _WIDEST:
-        return [_main(record), *map(_matrix, named)]
-    return [_main(record), _mistakes(named, record["data"]["scenarios"])]
+def case_tables(record: Record, medium: Medium) -> list[Table]:
+    """A page draws the matrices itself, and a terminal has room only for small ones."""
+    named, sizes = naming_scenarios(record), record["data"]["scenarios"]
+    if medium == "page":
+        return [_main(record), _mistakes("Commonest mistakes", named, sizes)]
+    if medium == "terminal" and len(sizes) > _WIDEST:
+        caption = "Commonest mistakes (--report and --json have the confusion matrices)"
+        return [_main(record), _mistakes(caption, named, sizes)]
+    return [_main(record), *map(_matrix, named)]
+
+
+def naming_scenarios(record: Record) -> list[Result]:
+    return [r for r in record["results"] if "scenario" in r and not r["baseline"]]
+
+
+def answered(result: Result) -> list[str]:
+    """The columns of a confusion matrix: the true scenarios, then any other answer."""
+    confusion = result["scenario"]["confusion"]
+    return list(dict.fromkeys([*confusion, *(name for row in confusion.values() for name in row)]))
+
+
+def matrix_title(result: Result) -> str:
+    return f"Scenarios of {result['name']}: true down, answered across"
+
+
+def cases_finding(record: Record, metric: str) -> list[str]:
+    """The best for each kind of input, since methods with different inputs are no rivals."""
+    claims = [
+        f"{figure(best['pooled'], metric)} {words} ({best['name']})"
+        for inputs, words in _FROM.items()
+        for best in ranked([r for r in record["results"] if r["inputs"] == inputs], metric)[:1]
+    ]
+    return [f"The best {title(metric)} is {', '.join(claims)}."] if claims else []
 
 
 def _main(record: Record) -> Table:
@@ -42,28 +74,22 @@ def _main(record: Record) -> Table:
         for result in record["results"]
         if result["inputs"] == inputs
     ]
-    data = record["data"]
-    heading = (
-        f"{data['name']}: {data['cases']:,} cases, {data['anomalies']:,} anomalous, "
-        f"{len(data['scenarios']):,} scenarios"
-    )
+    caption = f"{heading(record)}, {counted(len(record['data']['scenarios']), 'scenario')}"
     header = ["Inputs", "Method", *map(title, _DECISION), "F1", "F1 interval"]
-    return Table(heading, [*header, "Scenario acc.", "Acc. interval"], rows, 2, sectioned=True)
+    header += ["Scenario acc.", "Acc. interval"]
+    return Table(caption, header, rows, labels=2, sectioned=True, by_row=True)
 
 
 def _matrix(result: Result) -> Table:
-    confusion = result["scenario"]["confusion"]
-    said = list(dict.fromkeys([*confusion, *(name for row in confusion.values() for name in row)]))
+    said = answered(result)
     rows = [
         [true, *(f"{row[name]:,}" if name in row else "·" for name in said)]
-        for true, row in confusion.items()
+        for true, row in result["scenario"]["confusion"].items()
     ]
-    return Table(
-        f"Scenarios of {result['name']}: true down, answered across", ["True", *said], rows
-    )
+    return Table(matrix_title(result), ["True", *said], rows)
 
 
-def _mistakes(results: list[Result], sizes: dict[str, int]) -> Table:
+def _mistakes(caption: str, results: list[Result], sizes: dict[str, int]) -> Table:
     rows = []
     for result in results:
         confusion = result["scenario"]["confusion"]
@@ -72,5 +98,4 @@ def _mistakes(results: list[Result], sizes: dict[str, int]) -> Table:
             rows.append(
                 [result["name"], f"{true} taken for {said}", f"{count:,} of {sizes[true]:,}"]
             )
-    heading = "Commonest mistakes (--report and --json have the confusion matrices)"
-    return Table(heading, ["Method", "Mistake", "Cases"], rows, 2, sectioned=True)
+    return Table(caption, ["Method", "Mistake", "Cases"], rows, labels=2, sectioned=True)

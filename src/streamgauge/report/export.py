@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from streamgauge.report.table import Table, printable
 
-_FIGURE = re.compile(r"-|[-+][\d.]+( to [-+]?[\d.]+)?")
+_FIGURE = re.compile(r"-|[-+][\d.,]+(e[-+]\d+)?( to [-+]?[\d.]+)?")
 
 
 def as_csv(tables: Sequence[Table], notes: Sequence[str]) -> str:

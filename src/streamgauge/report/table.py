@@ -3,9 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+from streamgauge.experiments.glossary import POOLED_ONLY
 from streamgauge.experiments.glossary import title as title
+
+# A file has every row. A page draws some tables as charts, and a terminal has room for few.
+Medium = Literal["file", "page", "terminal"]
 
 # Control characters, marks that reverse text, and the stand-ins for a file name's stray bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -15,7 +19,9 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\
 class Table:
     """The first `labels` columns are text and the rest figures.
 
-    In a `sectioned` table, rows that share their first cell belong together under it.
+    In a `sectioned` table, rows that share their first cell belong together under it. One that is
+    read `by_row` wraps its rows on a narrow page, where any other scrolls to keep its columns. A
+    page starts with a `secondary` table folded.
     """
 
     title: str
@@ -23,28 +29,62 @@ class Table:
     rows: Sequence[Sequence[str]]
     labels: int = 1
     sectioned: bool = False
+    by_row: bool = False
+    secondary: bool = False
+
+
+def written(value: float | None, metric: str, sign: str = "") -> str:
+    """A value of a metric as tables show it, or a dash for none.
+
+    >>> written(0.98765, "f1"), written(2, "delay", "+"), written(None, "delay")
+    ('0.988', '+2.0', '-')
+    """
+    return "-" if value is None else f"{value:{sign}z.{decimals(metric)}f}"
+
+
+def decimals(metric: str) -> int:
+    return 2 if metric in POOLED_ONLY else 1 if metric == "delay" else 3
 
 
 def figure(row: Mapping[str, Any], metric: str) -> str:
-    """A metric as tables show it, or a dash if the row does not have it."""
-    value = row.get(metric)
+    """A row's metric, or a dash if the row does not have it."""
+    return written(row.get(metric), metric)
+
+
+def span(ends: Sequence[float] | None, metric: str, sign: str = "") -> str:
+    """An interval of a metric, or a dash if there is none."""
+    return " to ".join(written(end, metric, sign) for end in ends or ()) or "-"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """A number on any scale, to that many significant digits or to the nearest whole one.
+
+    >>> number(0.012345), number(12345.6), number(1.5e20), number(None)
+    ('0.0123', '12,346', '1.5e+20', '-')
+    """
     if value is None:
         return "-"
-    digits = 2 if metric.startswith("nab_") else 1 if metric == "delay" else 3
-    return f"{value:z.{digits}f}"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:z,.{digits}g}"
 
 
-def span(ends: Sequence[float] | None, metric: str) -> str:
-    """An interval of a metric, or a dash if there is none."""
-    return " to ".join(figure({metric: end}, metric) for end in ends or ()) or "-"
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "alert"), counted(2000, "stream")
+    ('1 alert', '2,000 streams')
+    """
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def difference(paired: Mapping[str, Any]) -> tuple[str, str, str]:
-    """A paired difference, its interval and the verdict."""
-    way = "better" if paired["difference"] > 0 else "worse"
-    interval = " to ".join(f"{end:+z.3f}" for end in paired["interval"])
-    verdict = "within noise" if paired["within_noise"] else way
-    return f"{paired['difference']:+z.3f}", interval, verdict
+def settings(setting: Mapping[str, Any]) -> str:
+    """
+    >>> settings({"window": 300, "threshold": 1 / 3})
+    'window=300, threshold=0.333333'
+    """
+    return ", ".join(f"{name}={parameter(value)}" for name, value in setting.items())
+
+
+def parameter(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def rate(per_second: float | None) -> str:

@@ -1,25 +1,46 @@
 """Tables on a terminal. A figure is never cut short: a wide table is printed in parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from streamgauge.experiments.record import Record
+from streamgauge.report.findings import leading_finding
 from streamgauge.report.table import Table, printable
+from streamgauge.report.tables import tables as tables_of
 
-_GAP = 2
-_PIPE_WIDTH = 120
+_GAP = 2  # Spaces between columns.
+_PIPE_WIDTH = 120  # Where the output is no terminal.
+_AS_ASCII = str.maketrans({"─": "-", "†": "*", "·": ".", "…": "..."})  # Our own signs.
 
 
-def show(tables: Sequence[Table], notes: Sequence[str], console: Console) -> None:
+def show_record(record: Record, console: Console) -> None:
+    """The finding, then the tables in brief and the notes."""
+    show(tables_of(record, "terminal"), record["notes"], console, leading_finding(record))
+
+
+def show(
+    tables: Sequence[Table], notes: Sequence[str], console: Console, lead: Sequence[str] = ()
+) -> None:
+    """What the console's encoding lacks is spelt out, as in a Python string."""
+
+    def safe(text: str) -> str:
+        text = printable(text.translate(_AS_ASCII) if console.options.ascii_only else text)
+        return text.encode(console.encoding, "backslashreplace").decode(console.encoding)
+
     width = console.width if console.is_terminal else _PIPE_WIDTH
-    lines = [line for table in tables for line in (*_lines(table, width), Text())]
-    lines += [Text(printable(note), "dim") for note in notes]
+    lines = [Text(safe(sentence), "" if i else "bold") for i, sentence in enumerate(lead)]
+    if lines:
+        lines.append(Text())
+    for table in tables:
+        lines += [*_lines(table, width, safe), Text()]
+    lines += [Text(safe(note), "dim") for note in notes]
     console.print(Text("\n").join(lines), soft_wrap=True)
 
 
-def _lines(table: Table, width: int) -> Iterator[Text]:
+def _lines(table: Table, width: int, safe: Callable[[str], str]) -> Iterator[Text]:
     rows: list[tuple[list[str], str]] = []  # Cells and their style.
     labels, header = table.labels, list(table.header)
     if table.sectioned:
@@ -31,14 +52,14 @@ def _lines(table: Table, width: int) -> Iterator[Text]:
             rows.append(([f"  {view}", *cells], ""))
     else:
         rows = [(list(row), "") for row in table.rows]
-    rows = [(list(map(printable, cells)), style) for cells, style in [(header, "bold"), *rows]]
+    rows = [(list(map(safe, cells)), style) for cells, style in [(header, "bold"), *rows]]
     sizes = [
         max(cell_len(c[i]) for c, _ in rows if len(c) == len(header)) for i in range(len(header))
     ]
 
-    yield Text(printable(table.title), "bold")
+    yield Text(safe(table.title), "bold")
     for part in _parts(sizes, labels, width):
-        rule = Text("─" * min(sum(sizes[i] + _GAP for i in part) - _GAP, width), "dim")
+        rule = Text(safe("─") * min(sum(sizes[i] + _GAP for i in part) - _GAP, width), "dim")
         yield rule
         for number, (cells, style) in enumerate(rows):
             padded = (_pad(cells[i], sizes[i], i < labels) for i in part if i < len(cells))

@@ -9,8 +9,9 @@ import jinja2
 
 from streamgauge.experiments.record import Record
 from streamgauge.report.html import charts, streams
+from streamgauge.report.series import sizes
 from streamgauge.report.table import printable
-from streamgauge.report.tables import heading, tables
+from streamgauge.report.tables import tables
 
 
 def render(record: Record) -> str:
@@ -37,7 +38,7 @@ def render(record: Record) -> str:
     plots = [*streams.mean_curves(record), *record.get("plots", ())]
     return environment.get_template("page.html").render(
         record=record,
-        sizes=heading(record).removeprefix(str(record["data"]["name"])).removeprefix(": "),
+        sizes=sizes(record),
         boards=charts.boards(record),
         plots=[charts.plot(**plot) for plot in plots],
         tables=tables(record),

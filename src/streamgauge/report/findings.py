@@ -1,0 +1,123 @@
+"""What a record found, in the sentences that open a page or a terminal's output."""
+
+from collections.abc import Iterator, Sequence
+
+from streamgauge.experiments.glossary import POOLED_ONLY, merit, title
+from streamgauge.experiments.record import Comparison, GridMeans, Record, Result, Setting
+from streamgauge.experiments.series.verdicts import overall, ranked
+from streamgauge.report import standings
+from streamgauge.report.alerts import duration
+from streamgauge.report.augment import augment_finding
+from streamgauge.report.cases import cases_finding
+from streamgauge.report.standings import shown_name
+from streamgauge.report.table import counted, number, settings, written
+from streamgauge.report.tables import named_alerts
+
+_REVERSED = {"better": "worse", "worse": "better"}
+
+
+def finding(record: Record, metric: str, pairs: Sequence[Comparison]) -> list[str]:
+    """The answer first, then what qualifies it. `pairs` are the comparisons by `metric`."""
+    if record["command"] == "augment":
+        return augment_finding(record)
+    if record["command"] == "cases":
+        return cases_finding(record, metric)
+    if not standings.is_scored(record):
+        raised = "; ".join(_raised(record))
+        return [f"{raised}.", "There are no labels, so nothing is scored."] if raised else []
+    contenders = standings.contenders(record, metric)
+    if not contenders:
+        return [f"No detector has a value for {title(metric)}."]
+    leader = contenders[0]
+    baselines = ranked([result for result in record["results"] if result["baseline"]], metric)
+    verb = "leads the detectors with" if contenders[1:] else "has"
+    held_out = ", held out" if "grid" in leader else ""
+    return [
+        f"{shown_name(leader)} {verb} {_figure(leader, metric)}{held_out}.",
+        *_against(leader, contenders[1:2] + baselines[:1], metric, pairs),
+        *(_tuned(record, result) for result in contenders if "grid" in result),
+        *_caught(leader),
+    ]
+
+
+def leading_finding(record: Record) -> list[str]:
+    metric = standings.summary_metrics(record)[0]
+    return finding(record, metric, standings.comparisons(record, metric))
+
+
+def _figure(result: Result, metric: str) -> str:
+    mean = "mean " if len(result["streams"]) > 1 and metric not in POOLED_ONLY else ""
+    return f"{mean}{title(metric)} {written(overall(result, metric), metric)}"
+
+
+def _against(
+    leader: Result, rivals: Sequence[Result], metric: str, pairs: Sequence[Comparison]
+) -> Iterator[str]:
+    verdicts: dict[tuple[str, str], str] = {}
+    for pair in pairs:
+        verdicts[pair["first"], pair["second"]] = pair["verdict"]
+        verdicts[pair["second"], pair["first"]] = _REVERSED.get(pair["verdict"], pair["verdict"])
+    claims, ending = [], "."
+    for rival in rivals:
+        value = overall(rival, metric)
+        lead = merit(metric, (overall(leader, metric) or 0.0) - (value or 0.0))
+        match verdict := verdicts.get((leader["name"], rival["name"])):
+            case "within noise":
+                relation = "within noise of"
+            case "better" | "worse":
+                relation = f"{verdict} than"
+            case _:
+                relation = "ahead of" if lead > 0 else "behind" if lead < 0 else "level with"
+        if verdict == "too few streams to tell":
+            ending = ", but there are too few streams to tell."
+        name = f"the baseline {rival['name']}" if rival["baseline"] else shown_name(rival)
+        claims.append(f"{relation} {name} ({written(value, metric)})")
+    if claims:
+        yield f"That is {' and '.join(claims)}{ending}"
+
+
+def best_setting(grid: GridMeans) -> Setting:
+    """The one with the best mean over all streams."""
+    merits = [
+        (merit(grid["metric"], cell["value"]), cell["setting"])
+        for cell in grid["cells"]
+        if cell["value"] is not None
+    ]
+    return max(merits, key=lambda pair: pair[0], default=(0, {}))[1]
+
+
+def _tuned(record: Record, result: Result) -> str:
+    name, figure = result["name"], _figure(result, result["grid"]["metric"])
+    if split := record["protocol"].get("scored_from"):
+        ((chosen, *_),) = result["chosen"].values()
+        return (
+            f"The best setting of {name} on the first {split:,} events is {settings(chosen)}; "
+            f"held out, on the rest, it has {figure}."
+        )
+    return (
+        f"The best setting of {name} is {settings(best_setting(result['grid'])) or 'unknown'}; "
+        f"held out, with each stream's chosen on the others, it has {figure}."
+    )
+
+
+def _caught(result: Result) -> Iterator[str]:
+    if not (figures := result.get("incidents")):
+        return
+    said = f"{result['name']} caught {figures['caught']:,} of "
+    said += counted(figures["count"], "incident")
+    if figures["time_to_detect"] is not None:
+        said += f", after a median of {duration(figures['time_to_detect'])}"
+    false = counted(figures["false_alerts"], "false alert")
+    yield f"{said}, with {false}{_daily(figures['false_alerts_per_key_day'])}."
+
+
+def _raised(record: Record) -> Iterator[str]:
+    for name, alerts in named_alerts(record):
+        yield f"{name} raised {counted(alerts['count'], 'alert')}{_daily(alerts['per_key_day'])}"
+    for alarms in record.get("alarms", []):
+        sessions = counted(record["protocol"]["test_sessions"], "session")
+        yield f"{alarms['name']} found {alarms['count']:,} of {sessions} unusual"
+
+
+def _daily(rate: float | None) -> str:
+    return "" if rate is None else f" ({number(rate)} a key a day)"

@@ -1,0 +1,164 @@
+"""The tables of detectors' metrics: the summary, the verdicts, and the breakdown by group."""
+
+from collections.abc import Iterator, Sequence
+
+from streamgauge.experiments.glossary import POOLED_ONLY, title
+from streamgauge.experiments.record import Comparison, Record, Result, Row
+from streamgauge.experiments.series.verdicts import overall
+from streamgauge.report import standings
+from streamgauge.report.standings import shown_name
+from streamgauge.report.table import Medium, Table, counted, figure, rate, span, written
+
+# How much a terminal shows.
+_GROUPS = 8  # With more, a detector has only its mean and its pooled row.
+_PAIRS = 12  # With more, only those of each metric's leader.
+_WORST = 5  # Streams, of at least twice as many.
+
+
+def sizes(record: Record) -> str:
+    data, parts = record["data"], []
+    if "streams" in data:
+        by_key = f" by {', '.join(data['keys'])}" if data.get("keys") else ""
+        parts.append(counted(data["streams"], "stream") + by_key)
+    if "events" in data:
+        parts.append(counted(data["events"], "event"))
+    if "sessions" in data:
+        parts.append(counted(data["sessions"], "session"))
+    if "cases" in data:
+        parts.append(counted(data["cases"], "case"))
+    if not data.get("labelled", True):
+        parts.append("no labels")
+    elif "anomalies" in data:
+        parts.append(f"{data['anomalies']:,} anomalous")
+    return ", ".join(parts)
+
+
+def heading(record: Record) -> str:
+    return ": ".join(filter(None, (record["data"]["name"], sizes(record))))
+
+
+def metric_tables(record: Record, medium: Medium) -> list[Table]:
+    """A file starts with the breakdown, and the other media with the summary."""
+    if not standings.is_scored(record):
+        return []
+    if all(len(result["streams"]) == 1 for result in record["results"]):
+        return [_lone_stream(record)]
+    if medium == "page":  # It has the verdicts and the streams for whichever metric is chosen.
+        return [_summary(record, "Summary"), _breakdown(record, medium)]
+    pairs = {m: standings.comparisons(record, m) for m in standings.summary_metrics(record)}
+    if medium == "file":
+        every = [pair for some in pairs.values() for pair in some]
+        return [_breakdown(record, medium), _summary(record, "Summary"), verdict_table(every)]
+    return [
+        _summary(record, heading(record)),
+        _telling_verdicts(record, pairs),
+        _breakdown(record, medium),
+        *_worst_streams(record),
+    ]
+
+
+def _with_speed(title: str, header: list[str], rows: list[list[str]], record: Record) -> Table:
+    """A table with a row for each result."""
+    speeds = [result.get("events_per_second") for result in record["results"]]
+    if any(speeds):
+        header = [*header, "Events/s"]
+        rows = [[*row, rate(speed)] for row, speed in zip(rows, speeds, strict=True)]
+    return Table(title, header, rows)
+
+
+def _lone_stream(record: Record) -> Table:
+    columns = list(dict.fromkeys([*record["columns"], *standings.summary_metrics(record)]))
+    rows = [
+        [shown_name(result), *(figure(result["pooled"] | result["mean"], m) for m in columns)]
+        for result in record["results"]
+    ]
+    return _with_speed(heading(record), ["Detector", *map(title, columns)], rows, record)
+
+
+def _summary(record: Record, caption: str) -> Table:
+    """The leading metric with its uncertainty, and the others that have verdicts."""
+    leading, *others = standings.summary_metrics(record)
+    results = record["results"]
+    mean = "" if leading in POOLED_ONLY else "Mean "
+    columns = {mean + title(leading): [written(overall(r, leading), leading) for r in results]}
+    if any(intervals := [r.get("intervals", {}).get(leading) for r in results]):
+        columns["95% interval"] = [span(ends, leading) for ends in intervals]
+    if any(spreads := [r.get("spread", {}).get(leading) for r in results]):
+        columns["Over seeds"] = [span(s and (s["min"], s["max"]), leading) for s in spreads]
+    for metric in others:
+        columns[title(metric)] = [written(overall(r, metric), metric) for r in results]
+    rows = [list(row) for row in zip(map(shown_name, results), *columns.values(), strict=True)]
+    return _with_speed(caption, ["Detector", *columns], rows, record)
+
+
+def verdict_table(pairs: Sequence[Comparison], caption: str = "Paired by stream") -> Table:
+    rows = [
+        [
+            title(pair["metric"]),
+            f"{pair['first']} vs {pair['second']}",
+            written(pair["difference"], pair["metric"], "+"),
+            span(pair["interval"], pair["metric"], "+"),
+            pair["verdict"],
+        ]
+        for pair in pairs
+    ]
+    header = ["Metric", "Detectors", "Difference", "95% interval", "Verdict"]
+    return Table(caption, header, rows, labels=2, sectioned=True, by_row=True)
+
+
+def _telling_verdicts(record: Record, pairs: dict[str, list[Comparison]]) -> Table:
+    """Of many: the leader against all on the leading metric, then against its closest rivals."""
+    every = [pair for some in pairs.values() for pair in some]
+    if len(every) <= _PAIRS:
+        return verdict_table(every)
+    kept: list[Comparison] = []
+    for metric, some in pairs.items():
+        names = [result["name"] for result in standings.contenders(record, metric)]
+        also_rans = set(names[2:]) if kept else set()
+        for pair in some:
+            both = {pair["first"], pair["second"]}
+            if names[0] in both and not both & also_rans:
+                kept.append(pair)
+    if len(kept) == len(every):
+        return verdict_table(every)
+    return verdict_table(kept, f"Paired by stream: each leader (--table has all {len(every):,})")
+
+
+def _breakdown(record: Record, medium: Medium) -> Table:
+    columns = [name for name in record["columns"] if name not in POOLED_ONLY] or ["f1"]
+    groups = len(record["results"][0]["groups"])
+    too_many = medium == "terminal" and groups > _GROUPS
+
+    def views(result: Result) -> Iterator[tuple[str, Row]]:
+        if medium == "file" or not (result["baseline"] or too_many):
+            for group, row in result["groups"].items():
+                yield f"{group} ({row['streams']:,})", row
+        yield f"mean ({len(result['streams']):,})", result["mean"]
+        yield "pooled", result["pooled"]
+
+    rows = [
+        [shown_name(result), view, *(figure(row, name) for name in columns)]
+        for result in record["results"]
+        for view, row in views(result)
+        if any(name in row for name in columns)
+    ]
+    caption = heading(record) if medium == "file" else "In detail"
+    if too_many:
+        caption += f" (--table has the {groups:,} groups)"
+    header = ["Detector", "Streams", *map(title, columns)]
+    return Table(caption, header, rows, labels=2, sectioned=True, secondary=True)
+
+
+def _worst_streams(record: Record) -> Iterator[Table]:
+    """Where the leader does worst, if streams are too many to know by heart."""
+    metric = next((m for m in standings.summary_metrics(record) if m not in POOLED_ONLY), "f1")
+    for leader in standings.contenders(record, metric)[:1]:
+        if len(leader["streams"]) < 2 * _WORST:
+            return
+        rows = []
+        for stream in standings.worst_first(leader, metric)[:_WORST]:
+            row = leader["streams"][stream]
+            value = written(standings.stream_figure(row, metric), metric)
+            rows.append([stream, value, *(f"{row[cell]:,.0f}" for cell in ("tp", "fp", "fn"))])
+        header = ["Stream", title(metric), "TP", "FP", "FN"]
+        yield Table(f"Worst streams of {leader['name']}", header, rows)
