@@ -3,9 +3,10 @@
 import os
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -105,6 +106,7 @@ def augment(
 ) -> None:
     """Test whether synthetic training data helps on real logs."""
     from streamgauge.experiments.augment import Plan, run_plan
+    from streamgauge.logs import ReadingOptions
     from streamgauge.logs.pool import pool_files, read_pool
 
     output, (parts, beside) = Output(json, out, table, report), pool_files(pool)
@@ -121,17 +123,9 @@ def augment(
     )
     told = (file for system in plan.answers for file in system.files.values())
     output.spare(*files, labels, templates, *parts, beside, pool_labels, *told)
-    reading: dict[str, Any] = {
-        "key": key,
-        "window": window,
-        "step": step,
-        "idle": idle,
-        "time_format": time_format,
-        "templates": templates,
-        "similarity": similarity,
-    }
-    synthetic = read_pool(pool, pool_format or format, labels=pool_labels, **reading)
-    real = logs.read(files, format, labels=labels, **reading)
+    options = ReadingOptions(format, key, window, step, idle, time_format, templates, similarity)
+    synthetic = read_pool(pool, replace(options, format=pool_format or format), labels=pool_labels)
+    real = logs.read(files, options, labels)
     folder = keep or (_cache() if plan.entrants else None)
     with workers(jobs, scheduler, compiled=False) as executor, progress_bar() as progress:
         record = run_plan(plan, real, synthetic, folder, not keep, executor, progress)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from streamgauge.cli.output import Json, Out, Output, Report, Seed, TableFile, progress_bar
 
 if TYPE_CHECKING:
-    from streamgauge.logs import Log
+    from streamgauge.logs import Log, ReadingOptions
 
 
 class Splitting(StrEnum):
@@ -97,25 +97,15 @@ def logs(
     """Detect anomalous sessions in a log, and score the detection."""
     from streamgauge.experiments.logs.protocol import MAX_ALARMS, checked_specs, evaluate_log
     from streamgauge.experiments.logs.splits import check_split
+    from streamgauge.logs import ReadingOptions
 
     output = Output(json, out, table, report)
     output.spare(*files, labels, templates)
     check_split(split.value, train_fraction, seed)
     specs = checked_specs(model or [], split.value, seed, encoding and encoding.value)
-    log = read(
-        files,
-        format,
-        labels=labels,
-        key=key,
-        window=window,
-        step=step,
-        idle=idle,
-        time_format=time_format,
-        templates=templates,
-        similarity=similarity,
-    )
-    labelled = log.data["unlabelled_sessions"] < log.data["sessions"]
-    shown = _ON_SCREEN if alarms is None and labelled else None
+    options = ReadingOptions(format, key, window, step, idle, time_format, templates, similarity)
+    log = read(files, options, labels)
+    shown = _ON_SCREEN if alarms is None and log.labelled else None
     if alarms is None:
         alarms = shown if shown and output == Output() else MAX_ALARMS
     with progress_bar() as progress:
@@ -132,7 +122,7 @@ def logs(
     output.deliver(record, alarms=highest, narrow=True)
 
 
-def read(files: list[Path], format: str | None, **options: Any) -> "Log":
+def read(files: list[Path], options: "ReadingOptions", labels: Path | None) -> "Log":
     """`read_log`, with a progress bar."""
     from streamgauge.logs import read_log
 
@@ -145,4 +135,4 @@ def read(files: list[Path], format: str | None, **options: Any) -> "Log":
             if progress:
                 progress(done >> 20, max(total, done) >> 20, done)
 
-        return read_log(files, format, advance=advance, **options)
+        return read_log(files, options, labels=labels, advance=advance)

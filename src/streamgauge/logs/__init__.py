@@ -1,13 +1,18 @@
-"""Lines -> templates -> sessions -> encodings -> session models."""
+"""Logs: lines -> events (`parsing`) -> sessions (`grouping`) -> scores and alarms (`models`).
 
-from streamgauge.logs.files import Log, read_log
+`LogReader` joins the first two for lines as they arrive, and `read_log` for whole files.
+"""
+
+from streamgauge.logs.files import read_log
 from streamgauge.logs.lists import read_labels, read_templates
+from streamgauge.logs.log import Log
 from streamgauge.logs.models.deep import CNN, LSTM, Transformer
 from streamgauge.logs.models.encodings import Encoder, next_events, sequences, tfidf
 from streamgauge.logs.models.estimators import Estimator
 from streamgauge.logs.models.model import BY_NAME, Model
 from streamgauge.logs.models.next_log import NextLog
 from streamgauge.logs.models.novel import Novel
+from streamgauge.logs.options import ReadingOptions
 from streamgauge.logs.parsing.templates import Templates
 from streamgauge.logs.pool import read_pool
 from streamgauge.logs.reader import LogReader
@@ -24,6 +29,7 @@ __all__ = [
     "Model",
     "NextLog",
     "Novel",
+    "ReadingOptions",
     "Sessions",
     "Templates",
     "Transformer",

@@ -5,127 +5,120 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from datetime import timedelta
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
 
 from streamgauge._errors import DataError, UsageError
+from streamgauge.logs import preparsed
 from streamgauge.logs.grouping.by_window import ByWindow
-from streamgauge.logs.lists import read_labels, read_templates
-from streamgauge.logs.parsing import parsed
+from streamgauge.logs.lists import SessionLabels
+from streamgauge.logs.log import Log, LogAccount
+from streamgauge.logs.options import Name as Name
+from streamgauge.logs.options import ReadingKeywords, ReadingOptions
 from streamgauge.logs.parsing.formats import FORMATS, Format, format_of, guess_format
 from streamgauge.logs.parsing.spans import Spans
-from streamgauge.logs.parsing.templates import Templates
-from streamgauge.logs.reader import Length, LogReader
+from streamgauge.logs.parsing.times import TimeError
+from streamgauge.logs.reader import LogReader
 from streamgauge.logs.sessions import ANOMALY, UNLABELLED, Sessions
-from streamgauge.scoring.labels import as_label
 from streamgauge.sources import lines
 from streamgauge.sources.files import TABLE_SUFFIXES, kind
 from streamgauge.sources.tables.table import Table
 
-Name = str | os.PathLike[str]
+Advance = Callable[[int], None]  # Told how many more bytes have been read.
+
+STRUCTURED, SESSIONS = "structured", "sessions"  # The formats that are not raw lines.
 
 _GIVE_UP_AFTER = 10_000  # Lines, if none has fitted.
+_BINARY_TABLES = (".parquet", ".arrow", ".feather")
 
 
-@dataclass(frozen=True)
-class Log:
-    """`sessions` are in the order of their first lines. `data` says what was read, and how."""
+class LogFiles(NamedTuple):
+    """Files that have been opened as one log, oldest first."""
 
-    sessions: Sessions
-    data: dict[str, Any] = field(default_factory=lambda: {"name": "sessions"})
-    # DeepLog's files are sorted by label, not time. This many sessions came from `*_train`.
-    given_train: int | None = None
+    name: str
+    paths: list[Path]
+    blocks: list[Iterator[bytes]]  # Of each file.
+    head: bytes  # The first block, which is still to come from `blocks`.
+
+    @classmethod
+    def open(cls, paths: Name | Iterable[Name], advance: Advance = lambda _: None) -> "LogFiles":
+        given = as_paths(paths)
+        files = _in_order([file for path in given for file in _files(path)])
+        if not files:
+            raise UsageError("no log was given")
+        blocks = [lines.blocks(file, advance) for file in files]
+        head = b"" if kind(files[0]) in _BINARY_TABLES else next(blocks[0], b"")
+        if head:
+            blocks[0] = itertools.chain([head], blocks[0])
+        return cls(", ".join(map(lines.name, given)), files, blocks, head)
+
+    def settled(self, options: ReadingOptions) -> ReadingOptions:
+        """`options` with a format: that of raw lines, or else `STRUCTURED` or `SESSIONS`."""
+        first, named = self.paths[0], (options.format or "").casefold()
+        if named and named not in (*FORMATS, STRUCTURED, SESSIONS):
+            return options
+        first_line = self.head.partition(b"\n")[0]
+        if kind(first) in TABLE_SUFFIXES and not preparsed.looks_like_sessions(first_line):
+            return replace(options, format=STRUCTURED)
+        if found := named or _guess(self.head):
+            return replace(options, format=found)
+        if not self.head.strip():
+            raise DataError(f"{lines.name(first)} is empty")
+        raise DataError(
+            f"{lines.name(first)} is in no format that has a name; {_advice(self.head)}"
+        )
 
 
 def read_log(
     paths: Name | Iterable[Name],
-    format: str | None = None,
+    format: str | ReadingOptions | None = None,
     *,
-    labels: Name | Mapping[str, Any] | None = None,
-    key: str | None = None,
-    window: Length | None = None,
-    step: Length | None = None,
-    idle: float | str | timedelta | None = None,
-    time_format: str | None = None,
-    templates: Templates | Name | None = None,
-    similarity: float | None = None,
-    advance: Callable[[int], None] = lambda _: None,
+    labels: Name | Mapping[str, Any] | SessionLabels | None = None,
+    advance: Advance = lambda _: None,
+    **keywords: Unpack[ReadingKeywords],
 ) -> Log:
     """Read raw lines, a structured table or sessions, from one file or several in turn.
 
     With no `format`, the first lines decide. `labels` is a file or a mapping, by session key.
-    `templates` is a list of them in a file, or a miner to go on with. `advance` is told of the
-    bytes read. The other settings are `LogReader`'s and `Templates`'.
+    `advance` is told of the bytes read. The other keywords are the fields of `ReadingOptions`.
 
     >>> _ = Path("app.log").write_text("May  1 10:00:00 web cron[7]: job 1 done\\n" * 4)
     >>> log = read_log("app.log", window=2)
     >>> log.sessions.tolist(), log.data["format"], log.sessions.vocabulary.texts
     ([[0, 0], [0, 0]], 'syslog', ['job <*> done'])
     """
-    given = [Path(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    files = _in_order([file for path in given for file in _files(path)])
-    if not files:
-        raise UsageError("no log was given")
-    by_key = _labels(labels)
-    listed = read_templates(Path(templates)) if isinstance(templates, str | os.PathLike) else {}
-    if not isinstance(templates, Templates):
-        options: dict[str, Any] = {} if similarity is None else {"similarity": similarity}
-        templates = Templates(listed.values(), **options)
-    settings: dict[str, Any] = {
-        "key": key,
-        "window": window,
-        "step": step,
-        "idle": idle,
-        "time_format": time_format,
-    }
-
-    sources = [lines.blocks(file, advance) for file in files]
-    head = b"" if kind(files[0]) in (".parquet", ".arrow", ".feather") else next(sources[0], b"")
-    sources[0] = itertools.chain([head] if head else [], sources[0])
-    form = _form(files[0], head, format)
-    data: dict[str, Any] = {"name": ", ".join(map(lines.name, given)), "format": form}
-    given_train = None
-    if form == "structured":
-        if len(files) > 1:
-            raise UsageError("structured tables are read one at a time")
-        parts = _read_table(files[0], format, parsed.Named(listed), templates, settings, data)
-    elif form == "sessions":
-        _refuse_grouping(settings)
-        named = parsed.Named(listed)
-        by_file = [
-            list(parsed.session_lines(f, s, named)) for f, s in zip(files, sources, strict=True)
-        ]
-        parts = [part for group in by_file for part in group]
-        if any(map(parsed.role, files)):
-            data["labels"] = "file names"
-            trains = (g for f, g in zip(files, by_file, strict=True) if parsed.role(f) == "train")
-            given_train = sum(len(part) for group in trains for part in group)
+    asked, files = ReadingOptions.of(format, **keywords), LogFiles.open(paths, advance)
+    by_key = None if labels is None else SessionLabels.of(labels)
+    options, given_train = files.settled(asked), None
+    data = LogAccount(name=files.name, format=options.format or "")
+    if options.format == STRUCTURED:
+        parts = _read_table(files, asked, data)
+    elif options.format == SESSIONS:
+        parts, given_train = _read_sessions(files, options, data)
     else:
-        reader = LogReader(form, templates=templates, **settings)
-        parts = _read_lines(reader, itertools.chain(*sources), head, data)
+        parts = _read_lines(files, options, data)
     if not sum(map(len, parts)):
         lacking = f": no line has the key {data['key']}" if data.get("lines_without_key") else ""
-        raise DataError(f"{data['name']} holds no session{lacking}")
+        raise DataError(f"{files.name} holds no session{lacking}")
 
     sessions = Sessions.concat(parts)
     parts.clear()
     if data.get("idle_ms"):
         sessions = sessions[np.argsort(sessions.lines[:, 0], kind="stable")]
     if by_key is not None:
-        _attach(sessions, by_key, "a mapping" if isinstance(labels, Mapping) else str(labels), data)
-    data |= {
-        "sessions": len(sessions),
-        "anomalous_sessions": int((sessions.labels == ANOMALY).sum()),
-        "unlabelled_sessions": int((sessions.labels == UNLABELLED).sum()),
-        "templates": len(sessions.vocabulary),
-        "unlisted_lines": templates.unlisted,
-        "overflow_lines": templates.overflow,
-    }
+        _attach(sessions, by_key, data)
+    data["sessions"] = len(sessions)
+    data["anomalous_sessions"] = int((sessions.labels == ANOMALY).sum())
+    data["unlabelled_sessions"] = int((sessions.labels == UNLABELLED).sum())
+    data.setdefault("templates", len(sessions.vocabulary))
     return Log(sessions, data, given_train)
+
+
+def as_paths(paths: Name | Iterable[Name]) -> list[Path]:
+    return [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 def _in_order(files: list[Path]) -> list[Path]:
@@ -136,7 +129,7 @@ def _in_order(files: list[Path]) -> list[Path]:
         rotated = re.fullmatch(r"(.+)\.(\d{1,4})(\.[a-z]\w+)?", str(file))
         return int(rotated[2]) + 1 if rotated and rotated[1] in current else 0
 
-    return sorted(files, key=lambda file: (parsed.role(file) != "train", -age(file)))
+    return sorted(files, key=lambda file: (preparsed.role(file) != "train", -age(file)))
 
 
 def _files(path: Path) -> list[Path]:
@@ -144,7 +137,7 @@ def _files(path: Path) -> list[Path]:
         if path != lines.STANDARD_INPUT and not path.exists():
             raise DataError(f"{path} not found")
         return [path]
-    if files := sorted(file for file in path.iterdir() if parsed.role(file)):
+    if files := sorted(file for file in path.iterdir() if preparsed.role(file)):
         return files
     raise DataError(
         f"{path} is a folder with no *_train, *_test_normal or *_test_abnormal file; "
@@ -152,40 +145,23 @@ def _files(path: Path) -> list[Path]:
     )
 
 
-def _form(path: Path, head: bytes, format: str | None) -> str:
-    """The format of raw lines, or else "structured" or "sessions"."""
-    named = (format or "").casefold()
-    if format and named not in (*FORMATS, "structured", "sessions"):
-        return format
-    if kind(path) in TABLE_SUFFIXES and not parsed.looks_like_sessions(head.partition(b"\n")[0]):
-        return "structured"
-    if not format and parsed.looks_like_sessions(head):
-        return "sessions"
-    if found := named or guess_format(Spans.of_lines(head)):
-        return found
-    if not head.strip():
-        raise DataError(f"{lines.name(path)} is empty")
-    raise DataError(f"{lines.name(path)} is in no format that has a name; {_advice(head)}")
+def _guess(head: bytes) -> str | None:
+    return SESSIONS if preparsed.looks_like_sessions(head) else guess_format(Spans.of_lines(head))
 
 
 def _advice(head: bytes) -> str:
-    if (
-        found := "sessions"
-        if parsed.looks_like_sessions(head)
-        else guess_format(Spans.of_lines(head))
-    ):
+    if found := _guess(head):
         return f"try --format {found}"
     if b"\0" in head[:100]:
         return "it is not UTF-8 text"
     return "describe its lines with a pattern, such as --format '<Date> <Time> <Level> <Content>'"
 
 
-def _read_lines(
-    reader: LogReader, blocks: Iterable[bytes], head: bytes, data: dict[str, Any]
-) -> list[Sessions]:
+def _read_lines(files: LogFiles, options: ReadingOptions, data: LogAccount) -> list[Sessions]:
+    reader = LogReader(options)
     parts, counts, filled = [], reader.counts, 0
-    with _naming(data["name"]):
-        for closed in reader.read(blocks):
+    with _naming(files.name):
+        for closed in reader.read(itertools.chain(*files.blocks)):
             parts.append(closed)
             counts = reader.counts
             filled = counts["lines"] - counts["blank_lines"]
@@ -193,80 +169,91 @@ def _read_lines(
                 break
     if 2 * counts["unfit_lines"] > filled:
         raise DataError(
-            f"{data['name']}: {counts['unfit_lines']:,} of {filled:,} lines, from line "
-            f"{counts['first_unfit_line']:,}, do not fit the format {data['format']}; "
-            + _advice(head)
+            f"{files.name}: {counts['unfit_lines']:,} of {filled:,} lines, from line "
+            f"{counts['first_unfit_line']:,}, do not fit the format {options.format}; "
+            + _advice(files.head)
         )
-    data |= _describe(reader, reader.layout.labelled)
+    _describe(reader, data)
     return [*parts, reader.close()]
 
 
-def _read_table(
-    path: Path,
-    format: str | None,
-    named: parsed.Named,
-    templates: Templates,
-    settings: dict[str, Any],
-    data: dict[str, Any],
-) -> list[Sessions]:
-    table = Table(path, parsed.COLUMNS)
-    if table.find(parsed.SEQUENCE) is not None:
-        _refuse_grouping(settings)
-        data["format"] = "sessions"
-        return list(parsed.session_rows(table, named))
-    rules = format_of(format) if format and format.casefold() in FORMATS else Format(())
-    reader = parsed.Structured(table, rules, templates, **settings)
-    with _naming(str(path)):
+def _read_table(files: LogFiles, options: ReadingOptions, data: LogAccount) -> list[Sessions]:
+    """A format that `options` name gives the sessions and labels of its system."""
+    if len(files.paths) > 1:
+        raise UsageError("structured tables are read one at a time")
+    table = Table(files.paths[0], preparsed.COLUMNS)
+    if table.find(preparsed.SEQUENCE) is not None:
+        _refuse_grouping(options)
+        data["format"] = SESSIONS
+        return list(preparsed.session_rows(table, preparsed.EventNames(options.listed_templates())))
+    named = (options.format or "").casefold()
+    rules = format_of(named) if named in FORMATS else Format(())
+    reader = preparsed.StructuredReader(table, rules, options)
+    with _naming(files.name):
         parts = list(reader.read())
-    data |= _describe(reader, reader.labelled)
+    _describe(reader, data)
     return parts
 
 
-def _describe(reader: LogReader | parsed.Structured, labelled: bool) -> dict[str, Any]:
-    grouper, about = reader.grouper, dict[str, Any](reader.counts)
-    if isinstance(grouper, ByWindow):
-        unit = "ms" if grouper.timed else "lines"
-        about |= {f"window_{unit}": grouper.size, f"step_{unit}": grouper.step}
+def _read_sessions(
+    files: LogFiles, options: ReadingOptions, data: LogAccount
+) -> tuple[list[Sessions], int | None]:
+    """The sessions and, if the files' names give their labels, how many are for training."""
+    _refuse_grouping(options)
+    names = preparsed.EventNames(options.listed_templates())
+    parts, training = [], 0
+    for path, blocks in zip(files.paths, files.blocks, strict=True):
+        own = list(preparsed.session_lines(path, blocks, names))
+        parts += own
+        if preparsed.role(path) == "train":
+            training += sum(map(len, own))
+    if not any(map(preparsed.role, files.paths)):
+        return parts, None
+    data["labels"] = "file names"
+    return parts, training
+
+
+def _describe(reader: LogReader | preparsed.StructuredReader, data: LogAccount) -> None:
+    data.update(cast(LogAccount, reader.counts))
+    data["unlisted_lines"] = reader.templates.unlisted
+    data["overflow_lines"] = reader.templates.overflow
+    grouper = reader.grouper
+    if not isinstance(grouper, ByWindow):
+        data["key"], data["idle_ms"] = reader.key, grouper.idle
+    elif grouper.timed:
+        data["window_ms"], data["step_ms"] = grouper.size, grouper.step
     else:
-        about |= {"key": reader.key, "idle_ms": grouper.idle}
+        data["window_lines"], data["step_lines"] = grouper.size, grouper.step
     if level := reader.format.alert_level:
-        return about | {"labels": "level", "alert_level": level}
-    return about | ({"labels": "label field"} if labelled else {})
+        data["labels"], data["alert_level"] = "level", level
+    elif reader.labelled:
+        data["labels"] = "label field"
 
 
-def _refuse_grouping(settings: dict[str, Any]) -> None:
-    for name, value in settings.items():
-        if value is not None:
-            raise UsageError(f"this file holds whole sessions, so {name} does not apply")
+def _refuse_grouping(options: ReadingOptions) -> None:
+    for name in options.grouping:
+        raise UsageError(f"this file holds whole sessions, so {name} does not apply")
 
 
-def _labels(labels: Name | Mapping[str, Any] | None) -> dict[str, int] | None:
-    if isinstance(labels, Mapping):
-        return {key: as_label(label, f"the label of {key}") for key, label in labels.items()}
-    return None if labels is None else read_labels(Path(labels))
-
-
-def _attach(sessions: Sessions, labels: dict[str, int], source: str, data: dict[str, Any]) -> None:
-    keys = sessions.keys.tolist()
+def _attach(sessions: Sessions, labels: SessionLabels, data: LogAccount) -> None:
+    keys, (by_key, source) = sessions.keys.tolist(), labels
     if not any(keys):
         raise UsageError("labels go with session keys, and these sessions have none; give --key")
-    sessions.labels[:] = [labels.get(key, UNLABELLED) for key in keys]
+    sessions.labels[:] = [by_key.get(key, UNLABELLED) for key in keys]
     if (sessions.labels == UNLABELLED).all():
-        theirs = f'"{next(iter(labels))[:60]}"' if labels else "none"
+        theirs = f'"{next(iter(by_key))[:60]}"' if by_key else "none"
         raise DataError(
             f'{source} labels no session: the first key in the log is "{sessions.name(0)[:60]}", '
             f"and the first one there is {theirs}"
         )
     data.pop("alert_level", None)
-    data |= {"labels": source, "labels_without_session": len(labels.keys() - keys)}
+    data["labels"], data["labels_without_session"] = source, len(by_key.keys() - keys)
 
 
 @contextmanager
 def _naming(name: str) -> Iterator[None]:
-    """Put the file's name in front of an error that lacks it."""
+    """Put the log's name in front of the line that a clock names."""
     try:
         yield
-    except DataError as error:
-        if str(error).startswith(tuple(name.split(", "))):
-            raise
+    except TimeError as error:
         raise DataError(f"{name}, {error}") from None

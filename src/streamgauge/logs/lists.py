@@ -1,17 +1,21 @@
 """The two lists that come beside a log: labels by session key, and templates."""
 
+import os
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamgauge._arrays import Labels
 from streamgauge._errors import DataError
 from streamgauge.logs.parsing.spans import decode
-from streamgauge.logs.sessions import ANOMALY, NORMAL, UNLABELLED, Labels
+from streamgauge.logs.sessions import ANOMALY, NORMAL, UNLABELLED
+from streamgauge.scoring.labels import as_label
 from streamgauge.sources import cells, lines
 from streamgauge.sources.files import TABLE_SUFFIXES, kind
 from streamgauge.sources.tables.table import TRUTH, Table
@@ -19,6 +23,25 @@ from streamgauge.sources.tables.table import TRUTH, Table
 KEY = ("BlockId", "block_id", "block id", "SessionId", "session_id", "session")
 EVENT = ("EventId", "event_id", "event id")
 TEMPLATE = ("EventTemplate", "event_template", "event template", "template")
+
+
+class SessionLabels(NamedTuple):
+    """1 or 0 for each session key, and where they came from."""
+
+    by_key: Mapping[str, int]
+    source: str
+
+    @staticmethod
+    def of(
+        labels: "str | os.PathLike[str] | Mapping[str, Any] | SessionLabels", any_word: bool = False
+    ) -> "SessionLabels":
+        """From a mapping, or from a file as `read_labels` reads it."""
+        if isinstance(labels, SessionLabels):
+            return labels
+        if isinstance(labels, Mapping):
+            by_key = {key: as_label(label, f"the label of {key}") for key, label in labels.items()}
+            return SessionLabels(by_key, "a mapping")
+        return SessionLabels(read_labels(Path(labels), any_word=any_word), str(labels))
 
 
 def read_labels(path: str | Path, *, any_word: bool = False) -> dict[str, int]:

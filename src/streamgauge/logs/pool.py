@@ -1,33 +1,33 @@
 """A pool of synthetic sessions: AnomalyGen's two tables, or a log in any form that we read."""
 
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from streamgauge._errors import DataError
-from streamgauge.logs.files import Log, Name, read_log
-from streamgauge.logs.lists import KEY, read_labels
-from streamgauge.logs.parsing import parsed
+from streamgauge.logs import preparsed
+from streamgauge.logs.files import as_paths, read_log
+from streamgauge.logs.lists import KEY, SessionLabels
+from streamgauge.logs.log import Log
+from streamgauge.logs.options import Name, ReadingKeywords, ReadingOptions
 from streamgauge.sources import lines
 from streamgauge.sources.files import TABLE_SUFFIXES, kind
 from streamgauge.sources.tables.table import Table
 
-_LINES, _LABELS = "combined_parsed_logs", "block_labels"
+_LINES = "combined_parsed_logs"  # In the name of AnomalyGen's table of lines.
+_LABELS = "block_labels"  # And in that of the labels beside it.
 
 
 def read_pool(
     paths: Name | Iterable[Name],
-    format: str | None = None,
+    format: str | ReadingOptions | None = None,
     *,
     labels: Name | Mapping[str, Any] | None = None,
-    templates: Name | None = None,
-    similarity: float | None = None,
-    **grouping: Any,
+    **keywords: Unpack[ReadingKeywords],
 ) -> Log:
     """As `read_log`, and a folder may hold `*_combined_parsed_logs.csv` and `*_block_labels.csv`.
 
-    Any word in a file of labels is an anomaly, unless it means normal. `format` and `grouping`
+    Any word in a file of labels is an anomaly, unless it means normal. The format and the grouping
     apply only if the pool is not in sessions already, so they can be those of the real log.
 
     >>> rows = "EventTemplate,BlockId\\nopen <*>,a\\nlost <*>,a\\nopen <*>,b\\n"
@@ -38,26 +38,17 @@ def read_pool(
     """
     files, found = pool_files(paths)
     labels = found if labels is None else labels
-    source = labels if isinstance(labels, str | os.PathLike) else None
-    if source is not None:
-        labels = read_labels(Path(source), any_word=True)
+    options = ReadingOptions.of(format, **keywords)
     if files and _in_sessions(files[0]):
-        format, grouping = None, {}
-    try:
-        log = read_log(
-            files, format, labels=labels, templates=templates, similarity=similarity, **grouping
-        )
-    except DataError as error:
-        raise DataError(str(error).replace("a mapping", str(source or "a mapping"), 1)) from None
-    if source is not None:
-        log.data["labels"] = str(source)
-    return log
+        options = ReadingOptions(templates=options.templates, similarity=options.similarity)
+    by_key = None if labels is None else SessionLabels.of(labels, any_word=True)
+    return read_log(files, options, labels=by_key)
 
 
 def pool_files(paths: Name | Iterable[Name]) -> tuple[list[Path], Path | None]:
     """The pool's files and, if they are named as AnomalyGen's are, the labels beside them."""
     files = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in as_paths(paths):
         tables = _named(path, f"{_LINES}.") if path.is_dir() else []
         if len(tables) > 1:
             raise DataError(f"{path} holds {len(tables)} pools; name one, such as {tables[0].name}")
@@ -77,10 +68,10 @@ def _named(folder: Path, part: str) -> list[Path]:
 def _in_sessions(path: Path) -> bool:
     if not path.is_file():
         return path.is_dir()
-    if kind(path) not in (".parquet", ".arrow", ".feather") and parsed.looks_like_sessions(
+    if kind(path) not in (".parquet", ".arrow", ".feather") and preparsed.looks_like_sessions(
         next(lines.blocks(path), b"")
     ):
         return True
     return kind(path) in TABLE_SUFFIXES and bool(
-        Table(path, parsed.COLUMNS).matching((*KEY, *parsed.SEQUENCE))
+        Table(path, preparsed.COLUMNS).matching((*KEY, *preparsed.SEQUENCE))
     )

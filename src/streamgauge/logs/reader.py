@@ -5,27 +5,22 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from datetime import timedelta
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
-from streamgauge._arrays import Ints
+from streamgauge._arrays import Ints, Labels
 from streamgauge._errors import UsageError
 from streamgauge._jit import THREADS
-from streamgauge._times import milliseconds
-from streamgauge.logs.grouping.by_key import ByKey
 from streamgauge.logs.grouping.by_window import ByWindow
 from streamgauge.logs.grouping.keys import KeyFinder, Mentions
 from streamgauge.logs.lists import label_of
+from streamgauge.logs.options import ReadingKeywords, ReadingOptions
 from streamgauge.logs.parsing.formats import Format, Layout, format_of
 from streamgauge.logs.parsing.spans import Spans, decode
-from streamgauge.logs.parsing.templates import Scanned, Templates
-from streamgauge.logs.parsing.times import Clock
-from streamgauge.logs.sessions import UNLABELLED, Events, Labels, Sessions, Vocabulary
-
-Length = int | str | timedelta  # A whole number is lines; "5m" or a timedelta is time.
+from streamgauge.logs.parsing.templates import Scanned
+from streamgauge.logs.parsing.times import LogClock
+from streamgauge.logs.sessions import UNLABELLED, LineEvents, Sessions
 
 _MAX_THREADS = 4  # More would wait on the work that must be done in order.
 
@@ -54,37 +49,21 @@ class LogReader:
     ('b', [[0]], [[0, 1], [0]])
     """
 
-    def __init__(
-        self,
-        format: str,
-        *,
-        key: str | None = None,
-        window: Length | None = None,
-        step: Length | None = None,
-        idle: float | str | timedelta | None = None,
-        time_format: str | None = None,
-        templates: Templates | None = None,
-    ) -> None:
-        self._settings = {
-            "format": format,
-            "key": key,
-            "window": window,
-            "step": step,
-            "idle": idle,
-            "time_format": time_format,
-        }
-        self.format = format_of(format)
-        self.templates = Templates() if templates is None else templates
-        self.grouper = grouper(self.templates.vocabulary, self.format, key, window, step, idle)
-        self.key = None if isinstance(self.grouper, ByWindow) else key or self.format.key
+    def __init__(self, format: str | ReadingOptions, **keywords: Unpack[ReadingKeywords]) -> None:
+        options = self._options = ReadingOptions.of(format, **keywords)
+        self.format = format_of(options.format or "")
+        self.templates = options.miner()
+        self.grouper = options.grouper(self.format, self.templates.vocabulary)
+        self.key = options.session_key(self.format)
         field = re.fullmatch(r"<(\w+)>", self.key or "")
         self.layout = Layout(self.format, field[1] if field else None)
+        self.labelled = self.layout.labelled
         self._finder = KeyFinder(self.key) if self.key and not field else None
         if self.grouper.timed and not self.layout.timed:
             raise UsageError(
                 "sessions by time need a <Timestamp>, or a <Date> or <Time>, in the format"
             )
-        self._clock = Clock(time_format or self.format.time_format)
+        self._clock = LogClock(options.time_format or self.format.time_format)
         self._counts = {"lines": 0, "blank_lines": 0, "unfit_lines": 0, "first_unfit_line": 0}
         self._heard = time.monotonic()
 
@@ -140,7 +119,7 @@ class LogReader:
             times = self._clock.read(block.stamps, numbers)
         self._count(block.lines, block.rows)
         self._heard = time.monotonic()
-        events = Events(self.templates.assign(block.shapes), numbers, block.labels, times)
+        events = LineEvents(self.templates.assign(block.shapes), numbers, block.labels, times)
         if isinstance(self.grouper, ByWindow):
             return self.grouper.add(events)
         assert block.mentions
@@ -161,7 +140,8 @@ class LogReader:
 
     def to_saved(self) -> dict[str, Any]:
         return {
-            **self._settings,
+            "format": self._options.format,
+            **self._options.grouping,
             "templates": self.templates,
             "counts": self.counts,
             "undated": self._clock.latest,
@@ -179,30 +159,6 @@ class LogReader:
         return self
 
 
-def grouper(
-    vocabulary: Vocabulary,
-    format: Format,
-    key: str | None,
-    window: Length | None,
-    step: Length | None,
-    idle: float | str | timedelta | None,
-) -> ByKey | ByWindow:
-    """The grouping that these settings ask for, or else the format's own."""
-    if window is None and (key or format.key):
-        if step is not None:
-            raise UsageError("a step needs a window")
-        return ByKey(vocabulary, None if idle is None else milliseconds(idle, "idle"))
-    if key or idle is not None:
-        raise UsageError("sessions are either by key, with an idle time-out, or by window")
-    if window is None:
-        window, step = format.window, format.step if step is None else step
-    size, timed = _length(window, "window")
-    stride, timed_too = (size, timed) if step is None else _length(step, "step")
-    if timed != timed_too:
-        raise UsageError("the window and its step must both be lines, or both be time")
-    return ByWindow(vocabulary, size, stride, timed)
-
-
 def line_labels(cells: Spans, format: Format) -> Labels:
     """A line's own label: "-" is normal, and any other word names an alert."""
     codes, found = cells.distinct()
@@ -210,12 +166,3 @@ def line_labels(cells: Spans, format: Format) -> Labels:
     if format.alert_level:
         return np.array([word == format.alert_level.casefold() for word in words], np.int8)[codes]
     return np.array(list(map(label_of, words)), np.int8)[codes]
-
-
-def _length(length: Length, name: str) -> tuple[int, bool]:
-    """A number of lines or of milliseconds, and whether it is the latter."""
-    if isinstance(length, Integral) or (isinstance(length, str) and length.strip().isdecimal()):
-        return int(length), False
-    if isinstance(length, timedelta) or str(length)[-1:].isalpha():
-        return milliseconds(length, name), True
-    raise UsageError(f"{name} must be a number of lines, or a time such as 5m, not {length!r}")

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamgauge._arrays import Ints, check_lengths
+from streamgauge._arrays import UNLABELLED as UNLABELLED
+from streamgauge._arrays import Ints, Labels, check_lengths
 from streamgauge._errors import DataError
 from streamgauge._jit import kernel
+from streamgauge.logs.hashing import Hashes, mix
 from streamgauge.logs.parsing.spans import Ids
-from streamgauge.logs.table import Keys, mix
 from streamgauge.scoring.labels import as_label
 
-Labels = NDArray[np.int8]
-
-NORMAL, ANOMALY, UNLABELLED = 0, 1, -1
+NORMAL = 0
+ANOMALY = 1
 
 _VALUE = re.compile(r"(?<![\w.-])[\w.-]*[_.-]<\*>")  # With its stem, as in `job_<*>`.
 _WORD = re.compile(r"[^\W_]+")
@@ -69,7 +69,7 @@ class Vocabulary:
         return ids
 
 
-class Events(NamedTuple):
+class LineEvents(NamedTuple):
     """Lines on their way into sessions, one entry each."""
 
     ids: Ids
@@ -78,11 +78,11 @@ class Events(NamedTuple):
     times: Ints  # Milliseconds, or zeros where sessions need no time.
 
     @classmethod
-    def none(cls) -> "Events":
+    def none(cls) -> "LineEvents":
         return cls(*(np.empty(0, t) for t in (np.int32, np.int64, np.int8, np.int64)))  # type: ignore[arg-type]
 
-    def take(self, index: Any) -> "Events":
-        return Events._make(column[index] for column in self)
+    def take(self, index: Any) -> "LineEvents":
+        return LineEvents._make(column[index] for column in self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +194,7 @@ class Sessions:
         key: str | None = self.keys[i]
         return key or (f"line {first}" if first == last else f"lines {first}-{last}")
 
-    def fingerprints(self, ordered: bool = True) -> Keys:
+    def fingerprints(self, ordered: bool = True) -> Hashes:
         """A 64-bit hash of each session's events or, if not `ordered`, of their counts."""
         return _fingerprints(self.events, self.offsets, ordered)
 
@@ -222,7 +222,7 @@ def _copy(values: Ids, starts: Ints, offsets: Ints, out: Ids) -> None:
 
 
 @kernel
-def _fingerprints(events: Ids, offsets: Ints, ordered: bool) -> Keys:
+def _fingerprints(events: Ids, offsets: Ints, ordered: bool) -> Hashes:
     keys = np.empty(len(offsets) - 1, np.uint64)
     for i in range(len(keys)):
         key = np.uint64(0)

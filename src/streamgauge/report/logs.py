@@ -1,8 +1,6 @@
 """The tables of `logs`: each model's alarmed sessions, with the events that made them unusual."""
 
-from typing import Any
-
-from streamgauge.experiments.record import Record
+from streamgauge.experiments.record import AlarmReason, Record, SessionAlarms
 from streamgauge.report.table import Table
 
 _WIDTH = 60  # Of a template, on a terminal.
@@ -15,11 +13,12 @@ def alarm_tables(record: Record) -> list[Table]:
     return [_table(alarms, labelled, narrow) for alarms in record["alarms"]]
 
 
-def _table(alarms: dict[str, Any], labelled: bool, narrow: bool) -> Table:
+def _table(alarms: SessionAlarms, labelled: bool, narrow: bool) -> Table:
     rows, before = [], None
     for alarm in alarms["sessions"]:
-        label = [_VERDICTS[alarm["label"]]] * labelled
-        about = [alarm["session"], *label, f"{alarm['score']:.3f}"]
+        about = [alarm["session"], f"{alarm['score']:.3f}"]
+        if labelled:
+            about.insert(1, _VERDICTS[alarm["label"]])
         reasons = [_reason(reason, narrow) for reason in alarm["reasons"]]
         if narrow and alarm["reasons"] == before:
             reasons = ["the same"]
@@ -29,11 +28,13 @@ def _table(alarms: dict[str, Any], labelled: bool, narrow: bool) -> Table:
             about = [""] * len(about)
     listed, count = len(alarms["sessions"]), alarms["count"]
     share = f"{count:,}" if listed == count else f"the {listed:,} highest of {count:,}"
-    header = ["Session", *["Label"] * labelled, "Score", "What is unusual"]
+    header = ["Session", "Score", "What is unusual"]
+    if labelled:
+        header.insert(1, "Label")
     return Table(f"Alarms of {alarms['name']}: {share}", header, rows, labels=len(header))
 
 
-def _reason(reason: dict[str, Any], narrow: bool) -> str:
+def _reason(reason: AlarmReason, narrow: bool) -> str:
     if (template := reason["template"]) is None:
         return str(reason["why"])
     if narrow and len(template) > _WIDTH:

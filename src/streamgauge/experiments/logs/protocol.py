@@ -14,14 +14,22 @@ from streamgauge.engine.specs import Spec
 from streamgauge.experiments.logs import notes as log_notes
 from streamgauge.experiments.logs.specs import model_spec
 from streamgauge.experiments.logs.splits import Split, split_log
-from streamgauge.experiments.record import Record, record, result
+from streamgauge.experiments.record import (
+    AlarmedSession,
+    Record,
+    Result,
+    SessionAlarms,
+    Setting,
+    record,
+    result,
+)
 from streamgauge.logs import Log, Model, Novel, Sessions
 from streamgauge.logs.models.encodings import Embed
 from streamgauge.logs.sessions import ANOMALY, UNLABELLED
 from streamgauge.scoring.scorer import Scorer
 
-MAX_ALARMS = 1_000
-_REASONS = 5  # For one alarm.
+MAX_ALARMS = 1_000  # Listed for each model, unless the user says otherwise.
+_REASONS = 5  # The most that are given for one alarm.
 
 
 def evaluate_log(
@@ -106,14 +114,14 @@ def train_and_detect(model: Any, parts: Split) -> Detection:
     return Detection(*model.detect(replace(test, labels=np.full_like(test.labels, UNLABELLED))))
 
 
-def scored(name: str, test: Sessions, found: Detection, **about: Any) -> dict[str, Any]:
+def scored(name: str, test: Sessions, found: Detection, **about: Any) -> Result:
     """One model's entry in the record."""
     scorer = Scorer()
     scorer.update_many(test.labels == ANOMALY, found.alarms)
     return result(name, {"test": scorer.to_dict()}, **about)
 
 
-def baselines(test: Sessions, seed: int) -> list[dict[str, Any]]:
+def baselines(test: Sessions, seed: int) -> list[Result]:
     detectors = {"always": Always(), "random": Random(seed=seed)}
     return [
         scored(name, test, d.run(np.zeros(len(test))), baseline=True)
@@ -121,7 +129,7 @@ def baselines(test: Sessions, seed: int) -> list[dict[str, Any]]:
     ]
 
 
-def parameters(spec: Spec, model: Model) -> dict[str, Any]:
+def parameters(spec: Spec, model: Model) -> Setting:
     """A model's settings, as plain data."""
     own = vars(model) if is_dataclass(model) else spec.parameters
     plain = (bool, int, float, str, type(None))
@@ -132,7 +140,7 @@ def parameters(spec: Spec, model: Model) -> dict[str, Any]:
     }
 
 
-def _about_learning(results: Sequence[dict[str, Any]]) -> Iterator[str]:
+def _about_learning(results: Sequence[Result]) -> Iterator[str]:
     for source, words in (
         ("normal sessions", "Trained only on sessions labelled normal"),
         ("all labels", "Trained on normal and anomalous sessions, with their labels"),
@@ -141,7 +149,7 @@ def _about_learning(results: Sequence[dict[str, Any]]) -> Iterator[str]:
             yield f"{words}: {', '.join(names)}."
 
 
-def _alarms(spec: Spec, model: Any, parts: Split, found: Detection, most: int) -> dict[str, Any]:
+def _alarms(spec: Spec, model: Any, parts: Split, found: Detection, most: int) -> SessionAlarms:
     """The highest alarms. A model with no reasons of its own borrows those of `Novel`."""
     train, test, protocol = parts
     scores = np.nan_to_num(np.asarray(found.scores, float))
@@ -151,7 +159,8 @@ def _alarms(spec: Spec, model: Any, parts: Split, found: Detection, most: int) -
     if listed and (prequential or not own):
         model = spec.build() if own else Novel()
         model.fit(train)
-    entries, explained, learnt = {}, {}, 0
+    entries: dict[int, AlarmedSession] = {}
+    explained, learnt = {}, 0
     for i in sorted(listed):
         if prequential:  # Explain by what was known at the time.
             model.run(test[learnt:i])

@@ -1,6 +1,6 @@
 """Dividing sessions into those that a model learns from and those that it is judged on."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -11,10 +11,26 @@ from streamgauge.logs.sessions import ANOMALY, UNLABELLED
 SPLITS = ("time", "random", "prequential")
 
 
+class SplitAccount(TypedDict):
+    """How a split was made. It is the `protocol` of a result record."""
+
+    name: str
+    train_fraction: float
+    seed: int
+    labelled: bool
+    train_sessions: int
+    train_anomalies: int
+    test_sessions: int
+    test_anomalies: int
+    test_sessions_in_training: int  # The same events in the same order.
+    test_counts_in_training: int  # The same events in any order.
+    windows_across_the_split: int  # Left out of training.
+
+
 class Split(NamedTuple):
     train: Sessions
     test: Sessions
-    protocol: dict[str, Any]  # How it was made, for the result record.
+    protocol: SplitAccount
 
 
 def check_split(split: str, train_fraction: float | None, seed: int) -> None:
@@ -40,7 +56,7 @@ def split_log(
     """
     check_split(split, train_fraction, seed)
     sessions = log.sessions
-    labelled = bool((sessions.labels != UNLABELLED).any())
+    labelled = log.labelled
     rows = np.flatnonzero(sessions.labels != UNLABELLED) if labelled else np.arange(len(sessions))
     fraction = train_fraction if train_fraction is not None else 0.5 * (split != "prequential")
     cut = int(round(fraction * len(rows), 6))
@@ -54,7 +70,7 @@ def split_log(
     if split == "random":
         rows = np.random.default_rng(seed).permutation(rows)
     first, rest = np.sort(rows[:cut]), np.sort(rows[cut:])
-    if split == "time" and len(rest) and any(name.startswith("window_") for name in log.data):
+    if split == "time" and len(rest) and log.windowed:
         first = first[sessions.lines[first, 1] < sessions.lines[rest[0], 0]]
     if not len(rest) or not (len(first) or split == "prequential"):
         raise DataError(
@@ -63,7 +79,7 @@ def split_log(
         )
     train, test = sessions[first], sessions[rest]
     prequential = split == "prequential"
-    protocol = {
+    protocol: SplitAccount = {
         "name": split,
         "train_fraction": fraction,
         "seed": seed,

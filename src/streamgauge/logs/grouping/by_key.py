@@ -13,16 +13,26 @@ from streamgauge._arrays import Ints
 from streamgauge._errors import DataError
 from streamgauge._jit import kernel
 from streamgauge.logs.grouping.keys import Mentions
+from streamgauge.logs.hashing import EMPTY, widened
 from streamgauge.logs.parsing.spans import Ids, decode
-from streamgauge.logs.sessions import Events, Sessions, Vocabulary, offsets_of
-from streamgauge.logs.table import EMPTY, widened
+from streamgauge.logs.sessions import LineEvents, Sessions, Vocabulary, offsets_of
 
-MAX_OPEN = 3_000_000
+MAX_OPEN = 3_000_000  # Sessions: about 1 GB.
 MAX_HELD = 1_000_000_000  # Events in open sessions. The links between them are 32 bits wide.
 
-_FIRST, _LAST, _LABEL, _TIME, _LENGTH, _TAIL = range(6)  # A closed session's length is 0.
-_EVENT, _BEFORE = range(2)
-_NEVER = 2**62
+# The columns of `rows`.
+_FIRST = 0  # The number of the session's first line.
+_LAST = 1  # And of its last.
+_LABEL = 2
+_TIME = 3  # Of its last line.
+_LENGTH = 4  # Its events; 0 once it is closed.
+_TAIL = 5  # Its last link in `chain`.
+
+# The columns of `chain`.
+_EVENT = 0
+_BEFORE = 1  # The link of the session's event before this one.
+
+_NEVER = 2**62  # Milliseconds: longer than any log.
 
 
 class ByKey:
@@ -38,7 +48,7 @@ class ByKey:
         self._now = -_NEVER  # The latest time so far: stamps may step back, and this does not.
         self._load([], np.empty((0, _TAIL), np.int64), np.empty(0, np.int32))
 
-    def add(self, events: Events, mentions: Mentions) -> Sessions:
+    def add(self, events: LineEvents, mentions: Mentions) -> Sessions:
         times = np.maximum.accumulate(np.append(self._now, events.times))
         self._now = int(times[-1])
         lines, codes, keys = mentions
@@ -141,7 +151,7 @@ def _append(
     chain: Ids,
     links: int,
     idle: int,
-    events: Events,
+    events: LineEvents,
     lines: Ints,
     codes: Ids,
     current: Ints,

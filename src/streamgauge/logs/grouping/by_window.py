@@ -11,7 +11,7 @@ from streamgauge.logs.sessions import (
     ANOMALY,
     NORMAL,
     UNLABELLED,
-    Events,
+    LineEvents,
     Sessions,
     Vocabulary,
     gather,
@@ -34,11 +34,11 @@ class ByWindow:
             )
         self.vocabulary, self.size, self.step, self.timed = vocabulary, size, step, timed
         self.counts = {"time_restarts": 0}
-        self._held = Events.none()  # Their times are positions, counted from the first line.
+        self._held = LineEvents.none()  # Their times are positions, counted from the first line.
         self._latest, self._shift = -1, 0  # The last position, and a position less its time.
         self._next = 0  # The first window that is still open.
 
-    def add(self, events: Events) -> Sessions:
+    def add(self, events: LineEvents) -> Sessions:
         if self.size == 1 and not self.timed:  # The usual case needs none of the work below.
             ids, numbers, labels, _ = events
             keys, lines = np.full(len(ids), None), np.column_stack([numbers, numbers])
@@ -55,7 +55,7 @@ class ByWindow:
                 positions = np.arange(len(events.ids)) + self._latest + 1
             self._latest = int(positions[-1])
             both: Any = zip(self._held, events._replace(times=positions), strict=True)
-            self._held = Events._make(map(np.concatenate, both))
+            self._held = LineEvents._make(map(np.concatenate, both))
         # More lines may come at the latest time, but not at the latest count.
         return self._up_to((self._latest + (not self.timed) - self.size) // self.step + 1)
 
@@ -67,7 +67,7 @@ class ByWindow:
 
     def close(self) -> Sessions:
         sessions = self._up_to(max((self._latest - self.size) // self.step + 1, 0) + 1)
-        self._held, self._latest, self._next = Events.none(), -1, 0
+        self._held, self._latest, self._next = LineEvents.none(), -1, 0
         return sessions
 
     def _up_to(self, stop: int) -> Sessions:
@@ -94,8 +94,8 @@ class ByWindow:
 
     def restore(self, state: dict[str, Any]) -> None:
         self._latest, self._shift, self._next = state["latest"], state["shift"], state["next"]
-        self._held = Events._make(state[name] for name in Events._fields)
-        for name, empty in Events.none()._asdict().items():
+        self._held = LineEvents._make(state[name] for name in LineEvents._fields)
+        for name, empty in LineEvents.none()._asdict().items():
             saved = state[name]
             if (saved.shape, saved.dtype) != ((len(self._held.ids),), empty.dtype):
                 raise ValueError("the lines of the open windows do not line up")

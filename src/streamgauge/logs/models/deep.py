@@ -15,14 +15,15 @@ from streamgauge.logs.parsing.spans import Ids
 from streamgauge.logs.sessions import ANOMALY, UNLABELLED, Sessions, Vocabulary
 
 if TYPE_CHECKING:
-    from streamgauge.logs.models.networks import Batch, Table
+    from streamgauge.logs.models.networks import EventCodes, NetworkInputs
 
+# The largest value of each whole-number setting.
 _MOST = {"window": 100, "hidden": 1024, "steps": 10**8, "batch": 65_536, "top": 10**6}
 _EVENTS = 16_384  # In one pass of a trained network, which bounds its memory.
 
 
 @dataclass(eq=False)
-class _Deep:
+class _DeepModel:
     """Training is `steps` batches, however many sessions there are: more data is not more time."""
 
     encoding: str | Embed = "ids"
@@ -56,7 +57,7 @@ class _Deep:
             raise DataError("the training sessions hold no event to learn from")
         self._encoder = Encoder(train, self.encoding if callable(self.encoding) else None)
 
-    def _table(self, vocabulary: Vocabulary) -> "Table":
+    def _table(self, vocabulary: Vocabulary) -> "EventCodes":
         if not hasattr(self, "_encoder"):
             raise UsageError("fit the model before it detects")
         encode = self._encoder.columns if self.encoding == "ids" else self._encoder.vectors
@@ -64,8 +65,8 @@ class _Deep:
 
     def _train(
         self,
-        table: "Table",
-        inputs: Callable[[Ints], "Batch"],
+        table: "EventCodes",
+        inputs: Callable[[Ints], "NetworkInputs"],
         classes: NDArray[Any],
         copies: NDArray[Any],
     ) -> None:
@@ -74,7 +75,7 @@ class _Deep:
 
         rng, ends = np.random.default_rng(self.seed), np.cumsum(copies)
 
-        def batches() -> Iterator[tuple["Batch", Ints, Ints]]:
+        def batches() -> Iterator[tuple["NetworkInputs", Ints, Ints]]:
             for _ in range(self.steps):
                 drawn = ends.searchsorted(rng.integers(ends[-1], size=self.batch), "right")
                 # Logs repeat themselves. A weight gives the same gradient as copies would.
@@ -85,14 +86,14 @@ class _Deep:
         self._network = networks.start(self.shape, self.seed, table, *sizes)
         networks.train(self._network, table, batches(), self.rate)
 
-    def _logits(self, table: "Table", inputs: "Batch") -> NDArray[np.float32]:
+    def _logits(self, table: "EventCodes", inputs: "NetworkInputs") -> NDArray[np.float32]:
         from streamgauge.logs.models import networks
 
         return networks.logits(self._network, table, inputs)
 
 
 @dataclass(eq=False)
-class _NextLog(_Deep):
+class _NextEventNetwork(_DeepModel):
     top: int = 9
 
     supervised: ClassVar[bool] = False
@@ -133,7 +134,7 @@ class _NextLog(_Deep):
 
 
 @dataclass(eq=False)
-class LSTM(_NextLog):
+class LSTM(_NextEventNetwork):
     """Alarms when an event is not among the `top` that an LSTM expects after the last `window`.
 
     This is DeepLog's rule (Du et al., 2017). The end of a session is predicted like an event.
@@ -144,14 +145,14 @@ class LSTM(_NextLog):
 
 
 @dataclass(eq=False)
-class Transformer(_NextLog):
+class Transformer(_NextEventNetwork):
     """As `LSTM`, with one layer of self-attention in its place."""
 
     shape = "Transformer"
 
 
 @dataclass(eq=False)
-class CNN(_Deep):
+class CNN(_DeepModel):
     """A classifier: `hidden` filters, `window` events wide, each at its strongest in a session."""
 
     window: int = 5
@@ -182,7 +183,7 @@ class CNN(_Deep):
             scores[rows] = logits[:, 1] - logits[:, 0]
         return Detection(scores[copies], scores[copies] > 0)
 
-    def _stream(self, sessions: Sessions) -> "Batch":
+    def _stream(self, sessions: Sessions) -> "NetworkInputs":
         """The sessions, a filter's width apart, and the one that each place of a filter is on."""
         spaced = np.insert(sessions.events, sessions.offsets.repeat(self.window), PAD)
         return spaced[1:], np.arange(len(sessions)).repeat(sessions.lengths + self.window)

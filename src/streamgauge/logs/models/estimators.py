@@ -62,10 +62,11 @@ class Estimator:
             self._refusing(),
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         ):
-            self.estimator.fit(
-                features.toarray() if self._dense else features,
-                *[train.labels.astype(np.int64)] * self.supervised,
-            )
+            x = features.toarray() if self._dense else features
+            if self.supervised:
+                self.estimator.fit(x, train.labels.astype(np.int64))
+            else:
+                self.estimator.fit(x)
 
     def detect(self, sessions: Sessions) -> Detection:
         # Most sessions repeat another's counts, so each set of counts is predicted once.

@@ -14,10 +14,10 @@ from streamgauge._arrays import Ints
 from streamgauge._errors import UsageError
 from streamgauge.logs.parsing.spans import Ids
 
-Table = NDArray[Any]  # By event id: a row of an embedding, or a vector.
-Batch = tuple[NDArray[Any], ...]  # A network's arguments, after the table.
+EventCodes = NDArray[Any]  # By event id: a row of an embedding, or a vector.
+NetworkInputs = tuple[NDArray[Any], ...]  # A network's arguments, after the table.
 
-HEADS = 4
+HEADS = 4  # Of the transformer's attention.
 
 _STARTING = threading.Lock()  # First weights come from torch's one global generator.
 
@@ -25,7 +25,7 @@ _STARTING = threading.Lock()  # First weights come from torch's one global gener
 class Network(nn.Module):
     """Event ids -> vectors -> `read` -> one logit for each class."""
 
-    def __init__(self, table: Table, classes: int, hidden: int, window: int) -> None:
+    def __init__(self, table: EventCodes, classes: int, hidden: int, window: int) -> None:
         super().__init__()
         if table.ndim == 1:
             # Nothing trains the row of unseen events, so it is held at zero.
@@ -34,7 +34,7 @@ class Network(nn.Module):
             self.embed = nn.Sequential(nn.Linear(table.shape[1], hidden), nn.LayerNorm(hidden))
         self.decide = nn.Linear(hidden, classes)
 
-    def forward(self, table: Table, events: Ids, *more: Ints) -> Tensor:
+    def forward(self, table: EventCodes, events: Ids, *more: Ints) -> Tensor:
         # A vector can be thousands wide, so each event of a batch is embedded once.
         distinct, places = np.unique(events, return_inverse=True)
         vectors = self.embed(torch.from_numpy(table[distinct]))
@@ -46,7 +46,7 @@ class Network(nn.Module):
 
 
 class Recurrent(Network):
-    def __init__(self, table: Table, classes: int, hidden: int, window: int) -> None:
+    def __init__(self, table: EventCodes, classes: int, hidden: int, window: int) -> None:
         super().__init__(table, classes, hidden, window)
         self.lstm = nn.LSTM(hidden, hidden, batch_first=True)
 
@@ -56,7 +56,7 @@ class Recurrent(Network):
 
 
 class Attending(Network):
-    def __init__(self, table: Table, classes: int, hidden: int, window: int) -> None:
+    def __init__(self, table: EventCodes, classes: int, hidden: int, window: int) -> None:
         super().__init__(table, classes, hidden, window)
         self.places = nn.Parameter(torch.randn(window, hidden))
         self.layer = nn.TransformerEncoderLayer(hidden, HEADS, 2 * hidden, 0.0, batch_first=True)
@@ -67,7 +67,7 @@ class Attending(Network):
 
 
 class Convolving(Network):
-    def __init__(self, table: Table, classes: int, hidden: int, window: int) -> None:
+    def __init__(self, table: EventCodes, classes: int, hidden: int, window: int) -> None:
         super().__init__(table, classes, hidden, window)
         self.filters = nn.Conv1d(hidden, hidden, window)
 
@@ -79,7 +79,9 @@ class Convolving(Network):
         return strongest.scatter_reduce(0, owners[:, None].expand_as(responses), responses, "amax")
 
 
-def start(name: str, seed: int, table: Table, classes: int, hidden: int, window: int) -> Network:
+def start(
+    name: str, seed: int, table: EventCodes, classes: int, hidden: int, window: int
+) -> Network:
     """An untrained network. The caller's random state is left as it was."""
     shape = {"LSTM": Recurrent, "Transformer": Attending, "CNN": Convolving}[name]
     with _STARTING, torch.random.fork_rng(devices=[]):
@@ -88,7 +90,10 @@ def start(name: str, seed: int, table: Table, classes: int, hidden: int, window:
 
 
 def train(
-    network: Network, table: Table, batches: Iterator[tuple[Batch, Ints, Ints]], rate: float
+    network: Network,
+    table: EventCodes,
+    batches: Iterator[tuple[NetworkInputs, Ints, Ints]],
+    rate: float,
 ) -> None:
     """One step of Adam for each batch: its inputs, their classes, and how often each was drawn."""
     optimiser = torch.optim.Adam(network.parameters(), rate)
@@ -102,7 +107,7 @@ def train(
     network.eval()
 
 
-def logits(network: Network, table: Table, inputs: Batch) -> NDArray[np.float32]:
+def logits(network: Network, table: EventCodes, inputs: NetworkInputs) -> NDArray[np.float32]:
     with _one_thread(), torch.inference_mode():
         found: NDArray[np.float32] = network(table, *inputs).numpy()
     if not np.isfinite(found).all():

@@ -9,24 +9,24 @@ from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._errors import UsageError
 from streamgauge._jit import kernel
 from streamgauge.detectors.base import Detection
-from streamgauge.logs import table
+from streamgauge.logs import hashing
+from streamgauge.logs.hashing import EMPTY, Hashes, mix, slot, widened
 from streamgauge.logs.models.online import BLOCK, OnlineModel, Reason
 from streamgauge.logs.parsing.spans import Ids
 from streamgauge.logs.sessions import Sessions
-from streamgauge.logs.table import EMPTY, Keys, mix, slot, widened
 
 MAX_ENTRIES = 4_000_000  # Contexts and n-grams. Past this, only the known ones are counted.
-MAX_WINDOW = 100
+MAX_WINDOW = 100  # Events of context.
 
 _EDGE = -1  # The event before a session's first, and after its last.
 
 
-class _State(NamedTuple):
+class _Ngrams(NamedTuple):
     """An entry is a context, or an event after one. `links` chains a context to its events."""
 
     used: Ints  # (1,)
     slots: Ids
-    keys: Keys
+    keys: Hashes
     counts: Ints
     links: Ids
 
@@ -53,7 +53,7 @@ class NextLog(OnlineModel):
             if not (isinstance(value := getattr(self, name), int) and 1 <= value <= most):
                 raise UsageError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
         kinds = (np.int64, np.int32, np.uint64, np.int64, np.int32)
-        self._state = _State._make(np.zeros(1, kind) for kind in kinds)
+        self._state = _Ngrams._make(np.zeros(1, kind) for kind in kinds)
         self._make_room(0)
 
     def explain(self, sessions: Sessions, i: int) -> list[Reason]:
@@ -64,10 +64,8 @@ class NextLog(OnlineModel):
         for place in np.flatnonzero(missed[:-1]).tolist():
             event = int(one.events[place])
             reasons.setdefault(event, Reason(event, f"not expected as event {place + 1:,}"))
-        return [
-            *reasons.values(),
-            *[Reason(None, "ends where more was expected")] * int(missed[-1]),
-        ]
+        ending = [Reason(None, "ends where more was expected")] if missed[-1] else []
+        return [*reasons.values(), *ending]
 
     def _scan(self, sessions: Sessions, learn: Bools, found: Detection) -> None:
         self._misses(sessions, learn, found)
@@ -87,7 +85,7 @@ class NextLog(OnlineModel):
     def _make_room(self, entries: int) -> None:
         used, columns = self._state.used, self._state[2:]
         keys, counts, links = (widened(a, min(used[0] + entries, MAX_ENTRIES)) for a in columns)
-        self._state = _State(used, table.index(keys, used[0]), keys, counts, links)
+        self._state = _Ngrams(used, hashing.index(keys, used[0]), keys, counts, links)
 
     def to_saved(self) -> dict[str, Any]:
         used = self._state.used[0]
@@ -98,7 +96,7 @@ class NextLog(OnlineModel):
     def from_saved(cls, saved: dict[str, Any]) -> Self:
         self = cls(saved["window"], saved["top"])
         used = len(saved["keys"])
-        state = table.like(
+        state = hashing.like(
             self._state, saved | {"used": np.array([used]), "slots": self._state.slots}
         )
         linked = state.links[state.links != EMPTY]
@@ -114,7 +112,7 @@ class NextLog(OnlineModel):
 
 @kernel
 def _scan(
-    state: _State,
+    state: _Ngrams,
     window: int,
     top: int,
     events: Ids,

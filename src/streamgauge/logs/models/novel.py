@@ -14,27 +14,32 @@ from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._errors import UsageError
 from streamgauge._jit import kernel
 from streamgauge.detectors.base import Detection
-from streamgauge.logs import table
+from streamgauge.logs import hashing
+from streamgauge.logs.hashing import EMPTY, Hashes, slot, widened
 from streamgauge.logs.models.online import BLOCK, OnlineModel, Reason
 from streamgauge.logs.parsing.spans import Ids
 from streamgauge.logs.sessions import Sessions, gather
-from streamgauge.logs.table import EMPTY, Keys, slot, widened
 
 # Past either limit, the rarer half of the vectors is forgotten.
 MAX_VECTORS = 20_000
 MAX_ENTRIES = 1_000_000
 
-_USED, _SHORTEST, _LONGEST, _LEARNT = range(4)
-_TIE = 1e-9
+# The cells of `totals`.
+_USED = 0  # Vectors held.
+_SHORTEST = 1  # The fewest events in a normal session.
+_LONGEST = 2  # And the most.
+_LEARNT = 3  # Normal sessions seen.
+
+_TIE = 1e-9  # Distances that differ by less are equal.
 
 
-class _State(NamedTuple):
+class _Vectors(NamedTuple):
     """`edges` cuts `ids` and `weights` into sparse vectors. A weight is log(1 + count)."""
 
     totals: Ints  # (4,)
     known: Bools  # By event: whether a normal session held it.
     slots: Ids
-    keys: Keys
+    keys: Hashes
     seen: Ints  # By vector: the sessions that had it.
     apart: Floats  # By vector: its distance to the nearest other one.
     edges: Ints
@@ -73,7 +78,9 @@ class Novel(OnlineModel):
             np.int32,
             np.float64,
         )
-        self._state = _State._make([np.zeros(4, np.int64), *(np.zeros(1, kind) for kind in kinds)])
+        self._state = _Vectors._make(
+            [np.zeros(4, np.int64), *(np.zeros(1, kind) for kind in kinds)]
+        )
         self._make_room(0)
 
     def explain(self, sessions: Sessions, i: int) -> list[Reason]:
@@ -130,12 +137,12 @@ class Novel(OnlineModel):
                 gather(a, starts, ends) for a in (state.ids, state.weights)
             )
             by_vector = (column[kept] for column in (state.keys, state.seen, state.apart))
-            state = _State._make([*state[:3], *by_vector, edges, ids, weights])
+            state = _Vectors._make([*state[:3], *by_vector, edges, ids, weights])
             state.totals[_USED] = used = len(kept)
         keys, seen, apart = (widened(a, used + 1) for a in (state.keys, state.seen, state.apart))
         ids, weights = (widened(a, state.edges[used] + entries) for a in (state.ids, state.weights))
-        edges, slots = widened(state.edges, len(keys) + 1), table.index(keys, used)
-        self._state = _State(
+        edges, slots = widened(state.edges, len(keys) + 1), hashing.index(keys, used)
+        self._state = _Vectors(
             state.totals, state.known, slots, keys, seen, apart, edges, ids, weights
         )
 
@@ -159,7 +166,7 @@ class Novel(OnlineModel):
         self = cls(saved["rate"])
         used = len(saved["keys"])
         totals = np.array([used, saved["shortest"], saved["longest"], saved["learnt"]], np.int64)
-        state = table.like(self._state, saved | {"totals": totals, "slots": self._state.slots})
+        state = hashing.like(self._state, saved | {"totals": totals, "slots": self._state.slots})
         if not (
             len(state.seen) == len(state.apart) == len(state.edges) - 1 == used
             and state.edges[0] == 0
@@ -175,18 +182,18 @@ class Novel(OnlineModel):
             seen=seen,
             apart=apart,
             edges=widened(state.edges, len(keys) + 1),
-            slots=table.index(keys, used),
+            slots=hashing.index(keys, used),
         )
         return self
 
 
 @kernel
 def _scan(
-    state: _State,
+    state: _Vectors,
     rate: float,
     events: Ids,
     offsets: Ints,
-    hashes: Keys,
+    hashes: Hashes,
     learn: Bools,
     start: int,
     stop: int,

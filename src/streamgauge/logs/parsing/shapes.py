@@ -11,13 +11,20 @@ import numpy as np
 
 from streamgauge._arrays import Bytes, Ints
 from streamgauge._jit import inline, kernel
+from streamgauge.logs.hashing import EMPTY, index, mix, slot
 from streamgauge.logs.parsing.spans import Ids, Spans, at
-from streamgauge.logs.table import EMPTY, index, mix, slot
 
 MASK = 0  # One byte, so that a shape is never longer than its message.
 MAX_BYTES = 4096  # Of a message. The rest plays no part in its template.
 
-_BLANK, _BREAK, _NAMES, _DIGIT, _PATH, _DOT = 1, 2, 4, 8, 16, 32
+# The classes of bytes, one bit each. A letter has none.
+_BLANK = 1  # Ends a piece. A run of them becomes one space.
+_BREAK = 2  # Ends a piece, and is kept.
+_NAMES = 4  # Ends the name of a value.
+_DIGIT = 8  # Makes its piece a value.
+_PATH = 16  # Makes a value of a piece that starts with it.
+_DOT = 32  # Two in a row end the name of a value.
+
 _SPACE = ord(" ")
 _SHORTEST_WORD = 3  # After a value. Two letters may be the end of a hardware address.
 

@@ -17,6 +17,7 @@ from streamgauge.logs.sessions import Vocabulary
 
 MAX_TEMPLATES = 10_000
 MAX_SHAPES = 1_000_000  # Remembered. A shape past these is clustered each time that it comes.
+SIMILARITY = 0.6  # The share of words that must agree, unless the user says otherwise.
 OTHER = "<other>"
 
 _RIVALS = 100  # The newest templates of a family, which a new shape is compared with.
@@ -44,7 +45,11 @@ class Templates:
     """
 
     def __init__(
-        self, given: Iterable[str] = (), *, similarity: float = 0.6, limit: int = MAX_TEMPLATES
+        self,
+        given: Iterable[str] = (),
+        *,
+        similarity: float = SIMILARITY,
+        limit: int = MAX_TEMPLATES,
     ) -> None:
         self.given = list(given)
         if not 0 < similarity <= 1:

@@ -15,8 +15,12 @@ _YEAR = 366 * _DAY  # Stamps with no year are read in 2000, so that 29 February 
 _LEAP_DAY, _MARCH = 11_016 * _DAY, 11_017 * _DAY
 
 
+class TimeError(DataError):
+    """A stamp that cannot be read. It names the line, and leaves the file to the caller."""
+
+
 @dataclass
-class Clock:
+class LogClock:
     """Reads stamps in `format`, or else in any spelling that can mean only one thing."""
 
     format: str | None = None
@@ -33,7 +37,7 @@ class Clock:
                 times[i] = round(seconds * 1000)
             except (ValueError, OverflowError, re.error):
                 expected = f" as {self.format!r}" if self.format else ""
-                raise DataError(
+                raise TimeError(
                     f"line {numbers[np.argmax(codes == i)]}: cannot read the time {text[:80]!r}"
                     f"{expected}; give its spelling with --time-format, such as '%d/%m/%Y %H:%M:%S'"
                 ) from None

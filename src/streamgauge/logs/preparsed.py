@@ -12,12 +12,13 @@ from streamgauge._errors import DataError, UsageError
 from streamgauge.logs.grouping.by_window import ByWindow
 from streamgauge.logs.grouping.keys import KeyFinder, Mentions
 from streamgauge.logs.lists import EVENT, KEY, TEMPLATE, by_word
+from streamgauge.logs.options import ReadingOptions
 from streamgauge.logs.parsing.formats import TIME_FIELDS, Format
 from streamgauge.logs.parsing.spans import Ids, Spans, decode
-from streamgauge.logs.parsing.templates import MAX_TEMPLATES, Templates
-from streamgauge.logs.parsing.times import Clock
-from streamgauge.logs.reader import grouper, line_labels
-from streamgauge.logs.sessions import UNLABELLED, Events, Sessions, Vocabulary
+from streamgauge.logs.parsing.templates import MAX_TEMPLATES
+from streamgauge.logs.parsing.times import LogClock
+from streamgauge.logs.reader import line_labels
+from streamgauge.logs.sessions import UNLABELLED, LineEvents, Sessions, Vocabulary
 from streamgauge.sources import cells
 from streamgauge.sources.cells import texts
 from streamgauge.sources.tables.table import TRUTH, Table
@@ -35,7 +36,7 @@ _SESSION_LINE = re.compile(
 _BLANK = ' \t\r",;'
 
 
-class Named:
+class EventNames:
     """Ids for events that come with a name. `listed` gives the texts of names such as E5."""
 
     def __init__(self, listed: Mapping[str, str]) -> None:
@@ -75,7 +76,7 @@ def role(path: Path) -> str | None:
     return found[1] if found else None
 
 
-def session_lines(path: Path, blocks: Iterable[bytes], named: Named) -> Iterator[Sessions]:
+def session_lines(path: Path, blocks: Iterable[bytes], named: EventNames) -> Iterator[Sessions]:
     """Lines of `5 22 11`, or of `key,5 22 11`. The file's name gives their label."""
     label, before = {None: UNLABELLED, "abnormal": 1}.get(role(path), 0), 0
     for block in blocks:
@@ -95,7 +96,7 @@ def session_lines(path: Path, blocks: Iterable[bytes], named: Named) -> Iterator
         before += len(lines)
 
 
-def session_rows(table: Table, named: Named) -> Iterator[Sessions]:
+def session_rows(table: Table, named: EventNames) -> Iterator[Sessions]:
     """A table with a session a row, such as `BlockId,Label,Sequence`."""
     events, key, label = table.column(SEQUENCE), table.find(KEY), table.find(TRUTH)
     columns = {events: _sequences, key: texts, label: cells.labels}
@@ -120,20 +121,12 @@ def _preferred(table: Table, names: tuple[str, ...]) -> tuple[str, ...]:
     return names[:1] if table.matching(names[:1]) else names
 
 
-class Structured:
+class StructuredReader:
     """A table with a line a row. Its own templates are used, unless a list of them is given."""
 
-    def __init__(
-        self,
-        table: Table,
-        format: Format,
-        templates: Templates,
-        *,
-        key: str | None,
-        time_format: str | None,
-        **grouping: Any,
-    ) -> None:
-        self._table, self._templates, self._named = table, templates, Named({})
+    def __init__(self, table: Table, format: Format, options: ReadingOptions) -> None:
+        templates = self.templates = options.miner()
+        self._table, self._named = table, EventNames({})
         message = _preferred(table, CONTENT)
         content, own = table.find(message), table.find(TEMPLATE)
         own = table.find(EVENT) if own is None and content is None else own
@@ -143,8 +136,8 @@ class Structured:
 
         if (column := table.find(KEY)) is not None:
             format = replace(format, key=f"<{table.names[column]}>")
-        self.grouper = grouper(self.vocabulary, format, key, **grouping)
-        self.key = None if isinstance(self.grouper, ByWindow) else key or format.key
+        self.grouper = options.grouper(format, self.vocabulary)
+        self.key = options.session_key(format)
         field = re.fullmatch(r"<([\w ]+)>", self.key or "")
         self._finder = KeyFinder(self.key) if self.key and not field else None
         self._key = table.column([field[1]] if field else message) if self.key else None
@@ -159,14 +152,16 @@ class Structured:
             raise UsageError(
                 f"sessions by time need a Timestamp, Date or Time column in {table.path}"
             )
-        self._clock, self._rows = Clock(time_format or format.time_format), 0
+        self._clock, self._rows = LogClock(options.time_format or format.time_format), 0
 
     @property
     def counts(self) -> dict[str, int]:
         return {"lines": self._rows} | self.grouper.counts
 
     def read(self) -> Iterator[Sessions]:
-        wanted = [self._event, self._key, self._label, *self._times * self.grouper.timed]
+        wanted = [self._event, self._key, self._label]
+        if self.grouper.timed:
+            wanted += self._times
         for batch in self._table.read({i: lambda column: column for i in wanted if i is not None}):
             events = self._events(batch)
             if isinstance(self.grouper, ByWindow):
@@ -177,10 +172,10 @@ class Structured:
                 yield self.grouper.add(events, found)
         yield self.grouper.close()
 
-    def _events(self, batch: dict[int, Any]) -> Events:
+    def _events(self, batch: dict[int, Any]) -> LineEvents:
         messages = Spans.of_arrow(batch[self._event])
         if self._mined:
-            ids = self._templates.parse(messages)
+            ids = self.templates.parse(messages)
         else:
             codes, names = messages.distinct()
             ids = self._named.ids(list(map(decode, names)))[codes]
@@ -195,4 +190,4 @@ class Structured:
         if self.grouper.timed:
             stamps = map(" ".join, zip(*(texts(batch[i]) for i in self._times), strict=True))
             times = self._clock.read(Spans.of(stamps), numbers)
-        return Events(ids, numbers, labels, times)
+        return LineEvents(ids, numbers, labels, times)

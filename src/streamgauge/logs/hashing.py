@@ -9,7 +9,7 @@ from streamgauge._jit import inline, kernel
 from streamgauge.detectors.draws import GAMMA, scramble
 from streamgauge.logs.parsing.spans import Ids
 
-Keys = NDArray[np.uint64]
+Hashes = NDArray[np.uint64]
 State = TypeVar("State", bound=NamedTuple)
 
 EMPTY = -1
@@ -22,7 +22,7 @@ def mix(key: np.uint64, value: int) -> np.uint64:
 
 
 @inline
-def slot(slots: Ids, keys: Keys, key: np.uint64) -> int:
+def slot(slots: Ids, keys: Hashes, key: np.uint64) -> int:
     """The slot that holds the position of `key` in `keys`, or else the empty one where it goes."""
     i = int(np.int64(key >> np.uint64(1))) & (len(slots) - 1)
     while slots[i] != EMPTY and keys[slots[i]] != key:
@@ -31,7 +31,7 @@ def slot(slots: Ids, keys: Keys, key: np.uint64) -> int:
 
 
 @kernel
-def index(keys: Keys, used: int) -> Ids:
+def index(keys: Hashes, used: int) -> Ids:
     """Slots for the first `used` keys, which stay half empty when all of `keys` is used."""
     size = 2
     while size < 2 * len(keys):

@@ -1,0 +1,66 @@
+"""A log that has been read: its sessions, and an account of every line."""
+
+from dataclasses import dataclass, field
+from typing import Required, TypedDict
+
+from streamgauge.logs.sessions import UNLABELLED, Sessions
+
+
+class LogAccount(TypedDict, total=False):
+    """What was read, and how. It is the `data` of a result record."""
+
+    name: Required[str]
+    format: str
+    guessed: bool  # Whether `format` is a pattern that was made from the first lines.
+    time_format: str
+    key: str | None
+    idle_ms: int | None
+    window_lines: int
+    step_lines: int
+    window_ms: int
+    step_ms: int
+    labels: str  # Where they came from.
+    alert_level: str  # Where the level is the label: the anomalous one.
+
+    lines: int
+    blank_lines: int
+    continuation_lines: int  # Part of the entry above them, as a stack trace is.
+    loose_lines: int  # They fit the pattern only as far as their time.
+    unfit_lines: int  # In no session.
+    first_unfit_line: int
+    lines_without_key: int
+    unlisted_lines: int
+    overflow_lines: int
+    stray_times: int
+    time_restarts: int
+    closed_early: int
+
+    templates: int
+    sessions: int
+    anomalous_sessions: int
+    unlabelled_sessions: int
+    labels_without_session: int
+
+
+@dataclass(frozen=True)
+class Log:
+    """`sessions` are in the order of their first lines."""
+
+    sessions: Sessions
+    data: LogAccount = field(default_factory=lambda: LogAccount(name="sessions"))
+    # DeepLog's files are sorted by label, not time. This many sessions came from `*_train`.
+    given_train: int | None = None
+
+    @property
+    def labelled(self) -> bool:
+        return bool((self.sessions.labels != UNLABELLED).any())
+
+    @property
+    def windowed(self) -> bool:
+        return "window_lines" in self.data or "window_ms" in self.data
+
+    @property
+    def overlap(self) -> float:
+        """How many windows a line is in: their size over their step. 1 for other sessions."""
+        size = self.data.get("window_lines") or self.data.get("window_ms", 1)
+        return size / (self.data.get("step_lines") or self.data.get("step_ms", 1))
