@@ -1,7 +1,8 @@
 """The counts of the last span of time, for any number of keys on one clock.
 
-Events wait in a queue until they are too old, at constant cost. Only stragglers, which are older
-than the newest event but still inside the window, pay the logarithm of a heap.
+Events wait in a queue, in the order they came, until they are too old: a constant cost. Only
+stragglers, which are older than an earlier event but still inside the window, pay the logarithm
+of a heap. When the clock changes its mind, the queue is counted again.
 """
 
 from typing import Any
@@ -11,164 +12,280 @@ import numpy as np
 from streamgauge._arrays import Floats, Ints, grown
 from streamgauge._jit import inline, kernel
 from streamgauge._times import check_clock
-from streamgauge.scoring import formulas
+from streamgauge.scoring import clock, formulas
+from streamgauge.scoring.clock import NOWHERE, Record, Records, StreamClock
 
-_TIME, _SLOT, _WEIGHT = range(3)  # An event's row. Its slot is 4 * key + cell.
+# An event's row: its own time, its steady time or NOWHERE if it is left out, and its slot, which
+# is 4 * (key + 1) + cell. The first four slots are those of keys that were dropped.
+_TIME, _PLACE, _SLOT, _WEIGHT = range(4)
 _SUM, _ERROR, _EVENTS = range(3)  # A slot's row.
-_HEAD, _TAIL, _STRAGGLERS, _NEWEST, _LATE = range(5)
-_NEVER = -(2**62)
+_MARKS = clock.record_type(
+    "first",  # The number of the event in the queue's row 0. The next three are rows.
+    "kept",  # The oldest event that undoing a leap could bring back.
+    "head",  # The oldest that may be in the window.
+    "tail",
+    "stragglers",
+    "late",
+)
 _BLOCK = 1 << 14
 _NO_CURVE = np.empty(0)
 
 
 @inline
-def _tally(sums: Floats, event: Ints, sign: int) -> None:
+def _tally(sums: Floats, born: Ints, queue: Ints, first: int, row: int, sign: int) -> None:
+    slot, w = queue[row, _SLOT], sign * np.int64(queue[row, _WEIGHT]).view(np.float64)
+    slot = np.uint64(slot if first + row >= born[np.uint64(slot >> 2)] else slot & 3)
     # Knuth's two-sum keeps what rounding drops, so a huge weight leaves no trace once it has gone.
-    row, w = sums[event[_SLOT]], sign * np.int64(event[_WEIGHT]).view(np.float64)
-    total = row[_SUM] + w
-    part = total - row[_SUM]
-    error = row[_ERROR] + ((row[_SUM] - (total - part)) + (w - part))
-    row[_EVENTS] += sign * (w != 0)
-    row[_SUM] = max(total + error, 0.0) if row[_EVENTS] else 0.0
-    row[_ERROR] = error - (row[_SUM] - total) if row[_EVENTS] else 0.0
+    before = sums[slot, _SUM]
+    total = before + w
+    part = total - before
+    error = sums[slot, _ERROR] + ((before - (total - part)) + (w - part))
+    events = sums[slot, _EVENTS] = sums[slot, _EVENTS] + sign * (w != 0)
+    sums[slot, _SUM] = max(total + error, 0.0) if events else 0.0
+    sums[slot, _ERROR] = error - (sums[slot, _SUM] - total) if events else 0.0
 
 
 @inline
-def _put(rows: Ints, at: int, event: Ints) -> None:
-    for column in range(3):
-        rows[at, column] = event[column]
-
-
-@inline
-def _push(heap: Ints, size: int, event: Ints) -> None:
+def _push(heap: Ints, size: int, queue: Ints, row: int) -> None:
     at = size
-    while at and heap[(at - 1) // 2, _TIME] > event[_TIME]:
-        _put(heap, at, heap[(at - 1) // 2])
+    while at and queue[heap[(at - 1) // 2], _PLACE] > queue[row, _PLACE]:
+        heap[at] = heap[(at - 1) // 2]
         at = (at - 1) // 2
-    _put(heap, at, event)
+    heap[at] = row
 
 
 @inline
-def _pop(heap: Ints, last: int) -> None:
+def _pop(heap: Ints, last: int, queue: Ints) -> None:
     at, child = 0, 1
     while child < last:
-        if child + 1 < last and heap[child + 1, _TIME] < heap[child, _TIME]:
+        if child + 1 < last and queue[heap[child + 1], _PLACE] < queue[heap[child], _PLACE]:
             child += 1
-        if heap[last, _TIME] <= heap[child, _TIME]:
+        if queue[heap[last], _PLACE] <= queue[heap[child], _PLACE]:
             break
-        _put(heap, at, heap[child])
+        heap[at] = heap[child]
         at, child = child, 2 * child + 1
-    _put(heap, at, heap[last])
+    heap[at] = heap[last]
+
+
+@kernel
+def _count_all(queue: Ints, heap: Ints, marks: Record, sums: Floats, born: Ints) -> None:
+    """Count every event that has a place, when none is counted."""
+    marks.head, marks.stragglers, newest = marks.kept, 0, NOWHERE
+    for row in range(marks.head, marks.tail):
+        if queue[row, _PLACE] != NOWHERE:
+            _tally(sums, born, queue, marks.first, row, 1)
+            if queue[row, _PLACE] < newest:
+                _push(heap, marks.stragglers, queue, row)
+                marks.stragglers += 1
+            newest = max(newest, queue[row, _PLACE])
+
+
+@kernel
+def _count_again(
+    queue: Ints, heap: Ints, marks: Record, sums: Floats, born: Ints, state: Record, faces: Records
+) -> None:
+    edge = clock.now(faces[0]) - state.span
+    for row in range(marks.kept, marks.tail):
+        if queue[row, _PLACE] != NOWHERE:
+            _tally(sums, born, queue, marks.first, row, -1)
+        place = clock.place_again(state, faces, queue[row, _TIME])
+        queue[row, _PLACE] = place if place > edge else NOWHERE
+    _count_all(queue, heap, marks, sums, born)
+    state.revised = 0
 
 
 @kernel
 def _advance(
     queue: Ints,
     heap: Ints,
-    marks: Ints,
+    all_marks: Records,
     sums: Floats,
-    span: int,
-    new: Ints,
+    born: Ints,
+    states: Records,
+    faces: Records,
+    events: int,
     metric: int,
     out: Floats,
 ) -> None:
-    """Count `new` events, of shape (n, 3). If `out` has room, write key 0's metric after each."""
-    head, tail, stragglers, newest, late = marks
-    for i in range(len(new)):
-        event = new[i]
-        if event[_TIME] >= newest:
-            newest = event[_TIME]
-            _put(queue, tail, event)
-            tail += 1
-            while queue[head, _TIME] <= newest - span:
-                _tally(sums, queue[head], -1)
-                head += 1
-            while stragglers and heap[0, _TIME] <= newest - span:
-                _tally(sums, heap[0], -1)
-                stragglers -= 1
-                _pop(heap, stragglers)
-            _tally(sums, event, 1)
-        elif event[_TIME] > newest - span:
-            _push(heap, stragglers, event)
-            stragglers += 1
-            _tally(sums, event, 1)
+    """Count the `events` past the queue's tail. If `out` has room, write key 0's metric in it."""
+    marks, state, lead = all_marks[0], states[0], faces[0]
+    for i in range(events):
+        row, time = marks.tail, queue[marks.tail, _TIME]
+        if clock.is_usual(state, lead, time):
+            place = clock.follow(state, lead, time)
         else:
-            late += 1
+            place = clock.judge(state, faces, time)
+            if state.revised:
+                _count_again(queue, heap, marks, sums, born, state, faces)
+        edge = clock.now(lead) - state.span
+        while marks.stragglers and queue[heap[0], _PLACE] <= edge:
+            _tally(sums, born, queue, marks.first, heap[0], -1)
+            queue[heap[0], _PLACE] = NOWHERE
+            marks.stragglers -= 1
+            _pop(heap, marks.stragglers, queue)
+        head = marks.head
+        while head < row and queue[head, _PLACE] <= edge:
+            if queue[head, _PLACE] != NOWHERE:
+                _tally(sums, born, queue, marks.first, head, -1)
+                queue[head, _PLACE] = NOWHERE
+            head += 1
+        marks.head, marks.tail = head, row + 1
+        if not state.leaps:
+            marks.kept = head
+        if place > edge:
+            queue[row, _PLACE] = place
+            _tally(sums, born, queue, marks.first, row, 1)
+            if place < clock.now(lead):
+                _push(heap, marks.stragglers, queue, row)
+                marks.stragglers += 1
+        else:
+            queue[row, _PLACE] = NOWHERE
+            marks.late += place != NOWHERE
         if len(out):
-            counts = formulas.Counts(sums[0, _SUM], sums[1, _SUM], sums[2, _SUM], sums[3, _SUM])
+            counts = formulas.Counts(sums[4, _SUM], sums[5, _SUM], sums[6, _SUM], sums[7, _SUM])
             out[i] = formulas.by_position(metric, counts)
-    marks[_HEAD], marks[_TAIL], marks[_STRAGGLERS] = head, tail, stragglers
-    marks[_NEWEST], marks[_LATE] = newest, late
+
+
+@kernel
+def _relabel(
+    queue: Ints, all_marks: Records, sums: Floats, born: Ints, slots: Ints, receipts: Ints
+) -> None:
+    marks = all_marks[0]
+    for i in range(len(slots)):
+        row = receipts[i] - marks.first
+        if marks.kept <= row < marks.tail:
+            counted = queue[row, _PLACE] != NOWHERE
+            if counted:
+                _tally(sums, born, queue, marks.first, row, -1)
+            queue[row, _SLOT] = queue[row, _SLOT] & ~3 | slots[i] & 3
+            if counted:
+                _tally(sums, born, queue, marks.first, row, 1)
 
 
 class Recent:
-    """The events whose time lies in (newest - span, newest]. Its callers validate."""
+    """The events less than `span` older than the stream's time. Its callers validate.
+
+    It has the methods of `tallies.Totals`, where they are described.
+    """
 
     def __init__(self, span: int) -> None:
-        self._span = span
+        self._span, self._clock = span, StreamClock(span)
         self._absolute: bool | None = None
-        self._queue: Ints = np.zeros((0, 3), np.int64)
-        self._heap: Ints = np.zeros((0, 3), np.int64)
-        self._marks = np.array([0, 0, 0, _NEVER, 0])
-        self._sums: Floats = np.zeros((4, 3))
+        self._queue: Ints = np.zeros((0, 4), np.int64)
+        self._heap: Ints = np.zeros(0, np.int64)  # Rows of the queue.
+        self._marks = np.zeros(1, _MARKS)
+        self._sums: Floats = np.zeros((8, 3))
+        self._born: Ints = np.zeros(2, np.int64)  # The number of the first event a key can have.
+        self._room = 0  # Rows past the tail.
+        self.events = 0  # So far, which is also the next one's receipt.
 
     @property
     def cells(self) -> Floats:
-        return self._sums[:, _SUM].reshape(-1, 4)
+        return self._sums[4:, _SUM].reshape(-1, 4)
+
+    @property
+    def pooled(self) -> Floats:
+        return np.asarray(self._sums[:, _SUM].reshape(-1, 4).sum(axis=0))
 
     @property
     def late(self) -> int:
-        return int(self._marks[_LATE])
+        return int(self._marks[0].late)
+
+    @property
+    def strays(self) -> int:
+        return self._clock.strays
 
     @property
     def newest(self) -> int:
-        return int(self._marks[_NEWEST])
+        return self._clock.newest if self.events else NOWHERE
 
     def set_clock(self, absolute: bool) -> None:
         check_clock(self._absolute, absolute)
         self._absolute = absolute
 
     def reserve(self, keys: int) -> None:
-        if 4 * keys > len(self._sums):
-            self._sums = grown(self._sums.reshape(-1, 12), keys).reshape(-1, 3)
+        if keys >= len(self._born):
+            self._born = grown(self._born, keys + 1)
+            self._sums = grown(self._sums.reshape(-1, 12), len(self._born)).reshape(-1, 3)
 
     def add(
         self, slots: Any, times: Any, weights: Any = 1.0, metric: int = 0, out: Floats = _NO_CURVE
-    ) -> None:
+    ) -> Ints:
         for start in range(0, len(slots), _BLOCK):
             block = slice(start, start + _BLOCK)
-            new = np.empty((len(slots[block]), 3), np.int64)
-            new[:, _TIME], new[:, _SLOT] = times[block], slots[block]
+            new = self._append(len(slots[block]))
+            new[:, _TIME], new[:, _SLOT] = times[block], np.add(slots[block], 4)
             new.view(np.float64)[:, _WEIGHT] = weights if type(weights) is float else weights[block]
-            self._make_room(len(new))
-            state = self._queue, self._heap, self._marks, self._sums
-            _advance(*state, self._span, new, metric, out[block])
+            state = self._queue, self._heap, self._marks, self._sums, self._born
+            _advance(*state, self._clock.states, self._clock.faces, len(new), metric, out[block])
+        self.events += len(slots)
+        return np.arange(self.events - len(slots), self.events)
 
-    def _make_room(self, events: int) -> None:
-        head, tail, stragglers = self._marks[:_NEWEST].tolist()
-        if tail + events > len(self._queue):
-            queue = np.empty((2 * (tail - head + events) + 64, 3), np.int64)
-            queue[: tail - head] = self._queue[head:tail]
-            self._queue, self._marks[_HEAD], self._marks[_TAIL] = queue, 0, tail - head
-        self._heap = grown(self._heap, stragglers + events)
+    def relabel(self, slots: Ints, receipts: Ints) -> None:
+        _relabel(self._queue, self._marks, self._sums, self._born, slots, receipts)
+
+    def move(self, age: int, cell: int) -> None:
+        """Put one event in another cell. `age` is how many came after it."""
+        self.relabel(np.array([cell]), np.array([self.events - 1 - age]))
+
+    def clear(self, keys: Ints) -> None:
+        sums = self._sums.reshape(-1, 4, 3)
+        sums[0] += sums[keys + 1].sum(axis=0)
+        sums[keys + 1], self._born[keys + 1] = 0.0, self.events
+
+    def _append(self, events: int) -> Ints:
+        """The rows for that many more events."""
+        if events > self._room:
+            marks = self._marks[0]
+            kept, held = int(marks.kept), self._queue[marks.kept : marks.tail]
+            size = (len(held) + events) * 3 // 2 + 64
+            self._queue, self._room = grown(held, size), size - len(held)
+            self._heap = grown(self._heap[: marks.stragglers] - kept, size)
+            marks.first, marks.head = marks.first + kept, marks.head - kept
+            marks.kept, marks.tail = 0, len(held)
+        tail = len(self._queue) - self._room
+        self._room -= events
+        return self._queue[tail : tail + events]
 
     def dump(self) -> dict[str, Any]:
-        head, tail, stragglers = self._marks[:_NEWEST]
-        events = np.concatenate([self._queue[head:tail], self._heap[:stragglers]])
+        marks = self._marks[0]
+        events = self._queue[marks.kept : marks.tail]
         return {
             "times": events[:, _TIME],
-            "slots": events[:, _SLOT],
+            "places": events[:, _PLACE],
+            "slots": events[:, _SLOT] - 4,
             "weights": events.view(np.float64)[:, _WEIGHT],
+            "events": self.events,
+            "born": self._born[1:],
+            "clock": self._clock.to_saved(),
             "absolute": self._absolute,
             "late": self.late,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        times = state["times"].astype(np.int64, casting="equiv")
-        if len(times) and not _NEVER < times.min() <= times.max() < -_NEVER:
-            raise ValueError("a time is out of range")
-        self.add(checked_slots(state["slots"], len(self.cells)), times, state["weights"])
-        self._absolute, self._marks[_LATE] = state["absolute"], state["late"]
+        state = with_clock(state, self._span)
+        self.reserve(len(state["born"]))
+        self._born[1 : 1 + len(state["born"])] = state["born"]
+        self._clock = StreamClock.from_saved(state["clock"])
+        self._absolute, self.events = state["absolute"], int(state["events"])
+        rows = self._append(len(state["times"]))
+        rows[:, _TIME], rows[:, _PLACE] = state["times"], state["places"]
+        rows[:, _SLOT] = checked_slots(state["slots"] + 4, len(self._born))
+        rows.view(np.float64)[:, _WEIGHT] = state["weights"]
+        marks = self._marks[0]
+        marks.first, marks.tail, marks.late = self.events - len(rows), len(rows), state["late"]
+        _count_all(self._queue, self._heap, marks, self._sums, self._born)
+
+
+def with_clock(state: dict[str, Any], span: int) -> dict[str, Any]:
+    """A window as the first release saved it, when its clock was simply the newest time."""
+    if "clock" in state:
+        return state
+    times = state["times"].astype(np.int64, casting="equiv")
+    if len(times) and not NOWHERE < times.min() <= times.max() < -NOWHERE:
+        raise ValueError("a time is out of range")
+    saved_clock = StreamClock.after(span, times).to_saved()
+    return {**state, "places": times, "events": len(times), "born": [], "clock": saved_clock}
 
 
 def checked_slots(slots: Any, keys: int) -> Ints:
