@@ -95,7 +95,7 @@ def hosts():
 
 def test_views(hosts):
     assert cells(hosts.pooled) == (1, 1, 2, 2)
-    assert [hosts.mean[name] for name in ("f1", "keys", "keys_without_anomaly")] == [0.25, 4, 1]
+    assert [hosts.mean[name] for name in ("f1", "keys", "keys_without_anomaly")] == [1 / 3, 4, 1]
     assert hosts.worst() == [("worse", 0), ("bad", 0), ("good", 1)]
     assert hosts.worst(1, "fpr") == [("worse", 1)]
     for row in hosts.to_arrow().to_pylist():
@@ -111,11 +111,66 @@ def test_views_of_nothing():
     assert scorer.to_arrow().num_rows == 0
 
 
+def test_means_cover_the_keys_whose_metric_is_defined():
+    pods = sg.KeyedScorer(window=timedelta(seconds=30))
+    pods.update("quiet", False, False, t=0)
+    assert {"f1", "precision", "recall"} <= set(pods.mean["undefined"])
+    pods.update_many(np.arange(3000), np.ones(3000), np.ones(3000), t=np.arange(3000))
+    assert (pods.mean["f1"], pods.mean["defined"]["f1"]) == (1, 30)
+
+
+def test_the_worst_key_is_the_one_that_does_most_harm():
+    hosts = sg.KeyedScorer()
+    hosts.update_many(np.arange(200), np.zeros(200), np.ones(200))
+    hosts.update_many(["noisy"] * 501, [1] + [0] * 500, [1] * 501)
+    hosts.update_many(["deaf"] * 4, [1] * 4, [1, 0, 0, 0])
+    assert [key for key, _ in hosts.worst(3)] == ["noisy", "deaf", 0]
+    assert hosts.worst(1, "recall") == [("deaf", 0.25)]
+
+
+@pytest.mark.parametrize(("window", "f1"), [(None, 0.8), (timedelta(minutes=5), 0)])
+def test_pods_that_come_and_go_are_all_counted(window, f1):
+    pods, number = sg.KeyedScorer(window=window, max_keys=1000), np.arange(150_000)
+    pods.update_many(number, np.ones(150_000), number < 100_000, t=number)
+    assert (pods.pooled.f1, len(pods), pods.dropped) == (f1, 1000, 149_000)
+
+
+@pytest.mark.parametrize("way", WAYS, ids=str)
+@given(stream=streams, flips=st.lists(st.tuples(st.integers(0, 19), st.integers(0, 30))))
+def test_dropped_keys_and_corrections_equal_a_recount(way, stream, flips):
+    scorer, batched = (sg.KeyedScorer(**way, max_keys=2) for _ in range(2))
+    held, events, receipts = {}, [], []  # Key -> its row and first event, idlest first.
+    for t, ((key, y, p), _) in enumerate(stream):
+        if key not in held:
+            held[key] = held.pop(next(iter(held)))[0] if len(held) == 2 else len(held), t
+        held[key] = held.pop(key)
+        events.append([y, p, 1, t, held[key][0]])
+        receipts.append(scorer.enter(key, y, p, t=t))
+        for i in (i for i, delay in flips if i + delay == t):
+            scorer = sg.KeyedScorer.from_saved(scorer.to_saved())
+            events[i][0] = not events[i][0]
+            scorer.relabel(receipts[i], *events[i][:2])
+    y, p, _, t, _ = zip(*events, strict=True)
+    batched.update_many([key for (key, *_), _ in stream], y, p, t=t)
+
+    def recount(row, first=0):
+        return naive.cells([e[:4] for e in events[first:] if e[4] == row], now=t[-1], **way)
+
+    for found in scorer, batched:
+        assert cells(found.pooled) == pytest.approx(np.add(recount(0), recount(1)))
+        for key in held:
+            assert cells(found[key]) == pytest.approx(recount(*held[key]))
+
+
 def test_merge(hosts):
     other = sg.KeyedScorer()
     other.update_many([("eu", 1), "bad"], [1, 1], [1, 1])
     hosts.merge(other)
     assert (cells(hosts["bad"]), hosts["eu", 1].tp) == ((1, 0, 1, 0), 1)
+    few = sg.KeyedScorer(max_keys=2)
+    few.merge(hosts)
+    other.merge(few)
+    assert (cells(few.pooled), cells(other.pooled)) == ((3, 1, 2, 2), (5, 1, 2, 2))
     with pytest.raises(sg.UsageError):
         hosts.merge(sg.KeyedScorer(window=5))
 

@@ -2,51 +2,37 @@
 
 from collections.abc import Hashable, Iterator
 from datetime import timedelta
-from itertools import product
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from streamgauge._arrays import Floats, Ints, check_lengths
 from streamgauge._errors import UsageError
-from streamgauge._jit import kernel
-from streamgauge._keys import Keys, as_key, distinct
-from streamgauge._times import as_span, as_time, as_times
-from streamgauge.scoring import formulas
-from streamgauge.scoring.formulas import CELLS, METRICS, Counts
+from streamgauge._keys import KeyTable, as_key, distinct
+from streamgauge._times import as_time, as_times
+from streamgauge.scoring import formulas, over_keys
+from streamgauge.scoring.formulas import CELLS, METRICS
 from streamgauge.scoring.labels import as_label, as_pair
 from streamgauge.scoring.recent import Recent
 from streamgauge.scoring.scorer import Scorer
-from streamgauge.scoring.tallies import Fading, Latest, Totals
-from streamgauge.scoring.windows import as_decay, as_size, cells_of, check_one_way
+from streamgauge.scoring.tallies import FORMER, Totals, tally_for, with_former_keys
+from streamgauge.scoring.windows import cells_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# Whether a metric is defined depends only on which of the four cells are empty.
-_UNDEFINED = [formulas.summary(Counts(*m))["undefined"] for m in product((0, 1), repeat=4)]
 
-
-@kernel
-def _each(cells: Floats, metric: int) -> Floats:
-    values = np.empty(len(cells))
-    for i in range(len(cells)):
-        counts = Counts(cells[i, 0], cells[i, 1], cells[i, 2], cells[i, 3])
-        values[i] = formulas.by_position(metric, counts)
-    return values
-
-
-def _defined(cells: Floats, metric: str) -> NDArray[np.bool_]:
-    by_pattern = np.array([metric not in undefined for undefined in _UNDEFINED])
-    return np.asarray(by_pattern[(cells > 0) @ np.array([8, 4, 2, 1])])
+def _with_key_table(state: dict[str, Any]) -> dict[str, Any]:
+    return with_former_keys(state) | {"keys": KeyTable.of(state["keys"]).to_saved()}
 
 
 class KeyedScorer:
     """One scorer for each key, such as a host.
 
     A `window` of events and a `half_life` count each key's own events. A `window` of time runs on
-    one clock, the newest time of any key, so that a key which falls silent empties.
+    one clock for all keys, so that a key which falls silent empties. With `max_keys`, the idlest
+    key makes room for a new one, and its events stay in `pooled`.
 
     >>> hosts = KeyedScorer()
     >>> hosts.update_many(["a", "a", "b", "c"], [1, 0, 1, 0], [1, 0, 0, 0])
@@ -56,111 +42,119 @@ class KeyedScorer:
     [('b', 0.0), ('a', 1.0)]
     """
 
+    UPGRADES = (_with_key_table,)
+
     def __init__(
-        self, *, window: int | timedelta | None = None, half_life: float | None = None
+        self,
+        *,
+        window: int | timedelta | None = None,
+        half_life: float | None = None,
+        max_keys: int | None = None,
     ) -> None:
-        check_one_way(window, half_life)
         self.window, self.half_life = window, half_life
-        self._keys = Keys()
-        self._tally: Totals | Recent
-        if isinstance(window, timedelta):
-            self._tally = Recent(as_span(window, "window"))
-        elif window is not None:
-            self._tally = Latest(as_size(window))
-        else:
-            self._tally = Totals() if half_life is None else Fading(as_decay(half_life))
+        self._tally, self._keys = tally_for(window, half_life), KeyTable(max_keys)
 
     def update(self, key: Hashable, y_true: Any, y_pred: Any, *, t: Any = None) -> None:
         """Count one event of `key`. A time window needs its time `t`."""
-        key = as_key(key, "key")
-        cell = formulas.cell(as_label(y_true, "y_true"), as_label(y_pred, "y_pred"))
-        tally = self._tally
+        self.enter(key, y_true, y_pred, t=t)
+
+    def enter(self, key: Hashable, y_true: Any, y_pred: Any, *, t: Any = None) -> tuple[int, int]:
+        """`update`, with a receipt by which `relabel` can find the event."""
+        key, tally, times = as_key(key, "key"), self._tally, None
+        cell = _cell_of(y_true, y_pred)
         if isinstance(tally, Recent):
             time, absolute = as_time(t)
             tally.set_clock(absolute)
-        row = self._keys[key]
+            times = [time]
+        row, reused = self._keys.admit_one(key)
         tally.reserve(row + 1)
-        if isinstance(tally, Recent):
-            tally.add([4 * row + cell], [time])
-        elif type(tally) is Totals:
-            tally.cells[row, cell] += 1.0
-        else:
-            tally.add(np.array([4 * row + cell]))
+        if reused:
+            tally.clear(np.array([row]))
+        return row, tally.add(np.array([4 * row + cell]), times).item()
+
+    def relabel(self, receipt: tuple[int, int], y_true: Any, y_pred: Any) -> None:
+        """Give the label `y_true` to an event that was entered with the other one.
+
+        The event keeps its place, so nothing changes if it has left the window.
+        """
+        row, number = receipt
+        if not 0 <= row < len(self):
+            raise UsageError(f"{receipt!r} is no receipt of this scorer")
+        self._tally.relabel(np.array([4 * row + _cell_of(y_true, y_pred)]), np.array([number]))
 
     def update_many(
         self, keys: Any, y_true: ArrayLike, y_pred: ArrayLike, *, t: Any = None
     ) -> None:
         """Count a batch. Keys in an Arrow, pandas or Polars column are fastest."""
         names, places = distinct(keys, "keys")
-        cells = cells_of(*as_pair(y_true, y_pred))
+        cells, times = cells_of(*as_pair(y_true, y_pred)), None
         check_lengths(keys=len(places), y_true=len(cells))
-        if not len(cells):
-            return
-        if isinstance(self._tally, Recent):
+        if len(cells) and isinstance(self._tally, Recent):
             times, absolute = as_times(t)
             check_lengths(y_true=len(cells), t=len(times))
             self._tally.set_clock(absolute)
-            self._tally.add(self._slots(names)[places] + cells, times)
-        else:
-            self._tally.add(self._slots(names)[places] + cells)
+        for stretch, rows in self._admit(names, places):
+            self._tally.add(4 * rows + cells[stretch], None if times is None else times[stretch])
 
     def merge(self, other: "KeyedScorer") -> None:
         """Add the events of `other`. Neither may have a window or a half-life."""
-        if not type(self._tally) is type(other._tally) is Totals:
+        tally = self._tally
+        if not (type(tally) is Totals and type(other._tally) is Totals):
             raise UsageError("only scorers with no window and no half-life merge exactly")
-        rows = self._slots(other._keys.names) // 4
-        self._cells[rows] += other._cells
+        cells = other._cells.copy()
+        tally.absorb(FORMER, other._tally.pooled - cells.sum(axis=0))
+        for stretch, rows in self._admit(list(other), np.arange(len(other))):
+            tally.absorb(rows, cells[stretch])
 
     def __len__(self) -> int:
         return len(self._keys)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._keys)
+        return iter(self._keys.names)
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._keys
 
     def __getitem__(self, key: Hashable) -> Scorer:
         """A copy of the key's counts as they stand."""
-        if key not in self._keys:
-            raise KeyError(key)
         return Scorer.from_state(self._tally.cells[self._keys[key]])
 
     @property
     def pooled(self) -> Scorer:
-        """The counts of all keys, added up."""
-        return Scorer.from_state(self._cells.sum(axis=0))
+        """The counts of all keys added up, those that were dropped included."""
+        return Scorer.from_state(self._tally.pooled)
 
     @property
     def mean(self) -> dict[str, Any]:
-        """Each metric averaged over keys, as the benchmarks do: one with no anomaly has F1 0."""
-        cells = self._cells
-        means = {
-            name: float(_each(cells, i).sum()) / max(len(cells), 1)
-            for i, name in enumerate(METRICS)
-        }
-        quiet = int(np.count_nonzero(~_defined(cells, "recall")))
-        return {**means, "keys": len(cells), "keys_without_anomaly": quiet}
+        """Each metric averaged over the keys for which it is defined."""
+        return over_keys.means(self._cells)
 
     @property
     def late(self) -> int:
         """How many events were already too old for a time window when they came."""
-        return self._tally.late if isinstance(self._tally, Recent) else 0
+        return self._tally.late
+
+    @property
+    def strays(self) -> int:
+        """How many events came to a time window with a time that proved wrong."""
+        return self._tally.strays
+
+    @property
+    def dropped(self) -> int:
+        """How many idle keys have made room for new ones."""
+        return self._keys.dropped
 
     def worst(self, n: int = 10, metric: str = "f1") -> list[tuple[Any, float]]:
-        """Up to `n` keys and their `metric`, worst first; among equals, most mistakes first.
+        """Up to `n` keys and their `metric`, first those with most of the mistakes that it counts.
 
         A key whose metric is undefined is left out: with no anomaly and no alarm, it did no wrong.
         """
-        cells = self._cells
-        values = _each(cells, formulas.position(metric))
-        rows = np.flatnonzero(_defined(cells, metric))
-        merit = -values[rows] if metric == "fpr" else values[rows]
-        order = np.lexsort((-cells[rows, 1] - cells[rows, 2], merit))
-        return [(self._keys.names[row], float(values[row])) for row in rows[order[: max(n, 0)]]]
+        rows = over_keys.worst(self._cells, n, metric)
+        values = over_keys.each(self._cells[rows], metric).tolist()
+        return [(self._keys.names[row], value) for row, value in zip(rows, values, strict=True)]
 
     def to_arrow(self) -> "pa.Table":
-        """A row for each key, in order of appearance, with its cells and metrics."""
+        """A row for each key, with its cells and metrics."""
         import pyarrow as pa
 
         try:
@@ -171,7 +165,7 @@ class KeyedScorer:
         return pa.table(
             {"key": keys}
             | {name: cells[:, i].copy() for i, name in enumerate(CELLS)}
-            | {name: _each(cells, i) for i, name in enumerate(METRICS)}
+            | {name: over_keys.each(cells, name) for name in METRICS}
         )
 
     def __repr__(self) -> str:
@@ -181,21 +175,24 @@ class KeyedScorer:
     def _cells(self) -> Floats:
         return self._tally.cells[: len(self._keys)]
 
-    def _slots(self, names: list[Hashable]) -> Ints:
-        """The first slot of each key, which is added if it is new."""
-        rows = self._keys.ids(names)
-        self._tally.reserve(len(self._keys))
-        return 4 * rows
+    def _admit(self, names: list[Any], places: Any) -> Iterator[tuple[slice, Ints]]:
+        for stretch, rows, cleared in self._keys.admit(names, places):
+            self._tally.reserve(len(self._keys))
+            self._tally.clear(cleared)
+            yield stretch, rows
 
     def to_saved(self) -> dict[str, Any]:
         settings = {"window": self.window, "half_life": self.half_life}
-        tally = self._tally
-        counts = tally.dump() if isinstance(tally, Recent) else tally.dump(len(self))
-        return {**settings, "keys": self._keys.names, **counts}
+        return {**settings, "keys": self._keys.to_saved(), **self._tally.dump()}
 
     @classmethod
     def from_saved(cls, state: dict[str, Any]) -> Self:
         scorer = cls(window=state["window"], half_life=state["half_life"])
-        scorer._slots(state["keys"])
+        scorer._keys = KeyTable.from_saved(state["keys"])
+        scorer._tally.reserve(len(scorer))
         scorer._tally.restore(state)
         return scorer
+
+
+def _cell_of(y_true: Any, y_pred: Any) -> int:
+    return formulas.cell(as_label(y_true, "y_true"), as_label(y_pred, "y_pred"))

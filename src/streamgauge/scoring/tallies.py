@@ -1,125 +1,294 @@
-"""How a `KeyedScorer` holds its counts. An event is a slot, 4 * key + cell. Callers validate."""
+"""A confusion matrix for each dense key, under each way to forget. Callers validate.
 
+An event is a slot, 4 * key + cell. The key `FORMER` stands for any that was dropped. Its counts
+are row 0 of the arrays here, so key k has row k + 1.
+"""
+
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 
-from streamgauge._arrays import Floats, Ints, grown
-from streamgauge._jit import kernel
+from streamgauge._arrays import Bytes, Floats, Ints, grown
+from streamgauge._jit import inline, kernel
+from streamgauge._times import as_span
 from streamgauge.scoring.formulas import Counts
 from streamgauge.scoring.labels import as_weights
-from streamgauge.scoring.recent import checked_slots
-from streamgauge.scoring.windows import faded
+from streamgauge.scoring.recent import Recent, checked_slots
+from streamgauge.scoring.windows import as_decay, as_size, check_one_way, faded
 
-_NEWEST, _SIZE = range(2)
-_BLOCK = 1 << 16
+FORMER = -1
+
+# A row's marks. `_NEXT` is the next event's receipt, and those below `_BORN` are a former key's.
+# A window of events has a ring with `_ROOM` bytes at `_START`, first filled by receipt `_FIRST`.
+_NEXT, _BORN, _START, _ROOM, _FIRST = range(5)
+_SMALLEST_RING = 8
+_RESIDUE = 1e-12  # Less than this share of a faded weight, left by a subtraction, is rounding.
 
 
-@kernel
-def _count(cells: Floats, slots: Ints) -> None:
-    for slot in slots:
-        cells[slot >> 2, slot & 3] += 1.0
-
-
-@kernel
-def _fade(cells: Floats, decay: float, slots: Ints) -> None:
-    for slot in slots:
-        row = cells[slot >> 2]
-        before = Counts(row[0], row[1], row[2], row[3])
-        row[0], row[1], row[2], row[3] = faded(before, decay, slot & 3, 1.0)
+@inline
+def _owner(marks: Ints, row: int, receipt: int) -> int:
+    return row if receipt >= marks[row, _BORN] else 0
 
 
 @kernel
-def _slide(cells: Floats, rings: Ints, links: Ints, used: int, window: int, slots: Ints) -> int:
-    """A link is 4 * the next link + a cell. A key's newest link points back to its oldest."""
-    for slot in slots:
-        key, cell = slot >> 2, slot & 3
-        newest, size = rings[key, _NEWEST], rings[key, _SIZE]
-        oldest = links[newest] >> 2 if size else used
-        if size == window:
-            cells[key, links[oldest] & 3] -= 1.0
-            links[oldest] = links[oldest] & ~3 | cell
-            rings[key, _NEWEST] = oldest
-        else:
-            if size:
-                links[newest] = 4 * used + (links[newest] & 3)
-            links[used] = 4 * oldest + cell
-            rings[key, _NEWEST], rings[key, _SIZE] = used, size + 1
-            used += 1
-        cells[key, cell] += 1.0
-    return used
+def _count(cells: Floats, marks: Ints, slots: Ints, receipts: Ints) -> None:
+    for i in range(len(slots)):
+        row = (slots[i] >> 2) + 1
+        cells[row, slots[i] & 3] += 1.0
+        receipts[i] = marks[row, _BORN]
 
 
 @kernel
-def _in_order(rings: Ints, links: Ints, slots: Ints) -> None:
+def _recount(cells: Floats, marks: Ints, slots: Ints, receipts: Ints) -> None:
+    for i in range(len(slots)):
+        row, cell = _owner(marks, (slots[i] >> 2) + 1, receipts[i]), slots[i] & 3
+        cells[row, cell ^ 1] -= 1.0
+        cells[row, cell] += 1.0
+
+
+@kernel
+def _fade(cells: Floats, marks: Ints, decay: float, slots: Ints, receipts: Ints) -> None:
+    for i in range(len(slots)):
+        row = (slots[i] >> 2) + 1
+        own = cells[row]
+        before = Counts(own[0], own[1], own[2], own[3])
+        own[0], own[1], own[2], own[3] = faded(before, decay, slots[i] & 3, 1.0)
+        receipts[i] = marks[row, _NEXT]
+        marks[row, _NEXT] += 1
+
+
+@kernel
+def _refade(
+    cells: Floats, left: Floats, marks: Ints, decay: float, slots: Ints, receipts: Ints
+) -> None:
+    for i in range(len(slots)):
+        row, cell = (slots[i] >> 2) + 1, slots[i] & 3
+        former = receipts[i] < marks[row, _BORN]
+        counts = left[row] if former else cells[row]
+        weight = decay ** float(marks[row, _BORN if former else _NEXT] - 1 - receipts[i])
+        rest = counts[cell ^ 1] - weight
+        counts[cell ^ 1] = rest if rest > _RESIDUE * weight else 0.0
+        counts[cell] += weight
+
+
+@kernel
+def _slide(
+    cells: Floats, marks: Ints, pool: Bytes, used: int, window: int, slots: Ints, receipts: Ints
+) -> tuple[int, int]:
+    """Returns the events done before `pool` ran out, and the bytes of it that they need."""
+    for i in range(len(slots)):
+        row, cell = (slots[i] >> 2) + 1, slots[i] & 3
+        receipt, start = marks[row, _NEXT], marks[row, _START]
+        at = receipt - marks[row, _FIRST]
+        if at >= window:
+            at %= window
+            cells[_owner(marks, row, receipt - window), pool[start + at]] -= 1.0
+        elif at == marks[row, _ROOM]:
+            room = min(max(2 * at, _SMALLEST_RING), window)
+            if used + room > len(pool):
+                return i, used
+            for held in range(at):
+                pool[used + held] = pool[start + held]
+            start = marks[row, _START] = used
+            marks[row, _ROOM], used = room, used + room
+        pool[start + at] = cell
+        cells[_owner(marks, row, receipt), cell] += 1.0
+        receipts[i], marks[row, _NEXT] = receipt, receipt + 1
+    return len(slots), used
+
+
+@kernel
+def _reslide(
+    cells: Floats, marks: Ints, pool: Bytes, window: int, slots: Ints, receipts: Ints
+) -> None:
+    for i in range(len(slots)):
+        row, cell, receipt = (slots[i] >> 2) + 1, slots[i] & 3, receipts[i]
+        if max(marks[row, _NEXT] - window, marks[row, _FIRST]) <= receipt < marks[row, _NEXT]:
+            at = marks[row, _START] + (receipt - marks[row, _FIRST]) % window
+            cells[_owner(marks, row, receipt), pool[at]] -= 1.0
+            cells[_owner(marks, row, receipt), cell] += 1.0
+            pool[at] = cell
+
+
+@kernel
+def _in_order(marks: Ints, pool: Bytes, window: int, slots: Ints) -> None:
     done = 0
-    for key in range(len(rings)):
-        at = rings[key, _NEWEST]
-        for _ in range(rings[key, _SIZE]):
-            at = links[at] >> 2
-            slots[done] = 4 * key + (links[at] & 3)
+    for row in range(len(marks)):
+        filled = marks[row, _NEXT] - marks[row, _FIRST]
+        for at in range(max(filled - window, 0), filled):
+            slots[done] = 4 * (row - 1) + pool[marks[row, _START] + at % window]
             done += 1
 
 
 class Totals:
     """All of each key's events."""
 
+    late = strays = 0
+    _MARKS = 2
+
     def __init__(self) -> None:
-        self.cells: Floats = np.zeros((0, 4))
+        self._cells: Floats = np.zeros((1, 4))
+        self._marks: Ints = np.zeros((1, self._MARKS), np.int64)
+
+    @property
+    def cells(self) -> Floats:
+        """A row for each key, and maybe spare rows of zeros."""
+        return self._cells[1:]
+
+    @property
+    def pooled(self) -> Floats:
+        """The cells of all keys together, those that were dropped included."""
+        return np.asarray(self._cells.sum(axis=0))
 
     def reserve(self, keys: int) -> None:
-        self.cells = grown(self.cells, keys)
+        """Make room for keys 0 to `keys` - 1."""
+        if keys >= len(self._cells):
+            self._cells, self._marks = grown(self._cells, keys + 1), grown(self._marks, keys + 1)
 
-    def add(self, slots: Ints) -> None:
-        _count(self.cells, slots)
+    def add(self, slots: Ints, times: Any = None) -> Ints:
+        """Count events, and return a receipt for each. Only a time window reads `times`."""
+        receipts = np.empty(len(slots), np.int64)
+        _count(self._cells, self._marks, slots, receipts)
+        return receipts
 
-    def dump(self, keys: int) -> dict[str, Any]:
-        return {"cells": self.cells[:keys]}
+    def relabel(self, slots: Ints, receipts: Ints) -> None:
+        """Move events to `slots` from the slots that have the other label.
+
+        An event keeps its place, so nothing changes if it has been forgotten.
+        """
+        _recount(self._cells, self._marks, slots, receipts)
+
+    def clear(self, keys: Ints) -> None:
+        """Drop these keys, so that others can take their numbers. `pooled` does not change."""
+        self._cells[0] += self._cells[keys + 1].sum(axis=0)
+        self._cells[keys + 1] = 0.0
+        self._marks[keys + 1, _BORN] += 1
+
+    def absorb(self, keys: Ints | int, cells: Floats) -> None:
+        """Add whole matrices to distinct keys."""
+        self._cells[keys + 1] += cells
+
+    def dump(self) -> dict[str, Any]:
+        return {"cells": self._cells, "marks": self._marks[:, :_START]}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.cells[:] = as_weights(state["cells"].ravel(), self.cells.size).reshape(-1, 4)
+        rows = len(state["cells"])
+        self.reserve(rows - 1)
+        self._cells[:rows] = as_weights(state["cells"].ravel(), 4 * rows).reshape(-1, 4)
+        self._marks[:rows, :_START] = state["marks"]
 
 
 class Fading(Totals):
-    """All of each key's events, weighing less with each one that follows."""
+    """All of each key's events, weighing less with each one that follows.
+
+    What a dropped key leaves behind fades with the events of the key that took its number.
+    """
 
     def __init__(self, decay: float) -> None:
         super().__init__()
         self._decay = decay
+        self._left: Floats = np.zeros((1, 4))  # As it weighed when the row's present key came.
 
-    def add(self, slots: Ints) -> None:
-        _fade(self.cells, self._decay, slots)
+    @property
+    def pooled(self) -> Floats:
+        return np.asarray(super().pooled + self._left_now(slice(None)).sum(axis=0))
+
+    def reserve(self, keys: int) -> None:
+        super().reserve(keys)
+        self._left = grown(self._left, len(self._cells))
+
+    def add(self, slots: Ints, times: Any = None) -> Ints:
+        receipts = np.empty(len(slots), np.int64)
+        _fade(self._cells, self._marks, self._decay, slots, receipts)
+        return receipts
+
+    def relabel(self, slots: Ints, receipts: Ints) -> None:
+        _refade(self._cells, self._left, self._marks, self._decay, slots, receipts)
+
+    def clear(self, keys: Ints) -> None:
+        rows = keys + 1
+        self._left[rows] = self._left_now(rows) + self._cells[rows]
+        self._cells[rows], self._marks[rows, _BORN] = 0.0, self._marks[rows, _NEXT]
+
+    def _left_now(self, rows: Ints | slice) -> Floats:
+        since = self._marks[rows, _NEXT] - self._marks[rows, _BORN]
+        return np.asarray(self._left[rows] * self._decay ** since[:, None])
+
+    def dump(self) -> dict[str, Any]:
+        return {**super().dump(), "left": self._left}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self._left[: len(state["left"])] = state["left"]
 
 
 class Latest(Totals):
     """Each key's last `window` events.
 
-    The rings are linked lists in one pool, so that a key with three events takes the memory of
-    three, however long the window is.
+    The rings lie in one pool and grow as they fill, so that a key with three events takes little
+    memory however long the window is. A dropped key's events stay in the ring, and so in `pooled`,
+    until those of the key that took its number push them out.
     """
+
+    _MARKS = 5
 
     def __init__(self, window: int) -> None:
         super().__init__()
         self._window = window
-        self._rings: Ints = np.zeros((0, 2), np.int64)
-        self._links: Ints = np.zeros(0, np.int64)
+        self._pool: Bytes = np.zeros(0, np.uint8)
         self._used = 0
 
-    def reserve(self, keys: int) -> None:
-        super().reserve(keys)
-        self._rings = grown(self._rings, keys)
+    def add(self, slots: Ints, times: Any = None) -> Ints:
+        receipts, start = np.empty(len(slots), np.int64), 0
+        while True:
+            state = self._cells, self._marks, self._pool, self._used, self._window
+            done, self._used = _slide(*state, slots[start:], receipts[start:])
+            start += done
+            if start == len(slots):
+                return receipts
+            self._pool = grown(self._pool, len(self._pool) * 3 // 2 + _SMALLEST_RING)
 
-    def add(self, slots: Ints) -> None:
-        for start in range(0, len(slots), _BLOCK):
-            block = slots[start : start + _BLOCK]
-            self._links = grown(self._links, self._used + len(block))
-            state = self.cells, self._rings, self._links, self._used
-            self._used = _slide(*state, self._window, block)
+    def relabel(self, slots: Ints, receipts: Ints) -> None:
+        _reslide(self._cells, self._marks, self._pool, self._window, slots, receipts)
 
-    def dump(self, keys: int) -> dict[str, Any]:
-        slots = np.empty(self._used, np.int64)
-        _in_order(self._rings[:keys], self._links, slots)
-        return {"slots": slots}
+    def clear(self, keys: Ints) -> None:
+        super().clear(keys)
+        self._marks[keys + 1, _BORN] = self._marks[keys + 1, _NEXT]
+
+    def dump(self) -> dict[str, Any]:
+        held = np.minimum(self._marks[:, _NEXT] - self._marks[:, _FIRST], self._window)
+        slots = np.empty(held.sum(), np.int64)
+        _in_order(self._marks, self._pool, self._window, slots)
+        marks = np.column_stack([self._marks[:, _NEXT] - held, self._marks[:, _BORN]])
+        return {"slots": slots, "marks": marks}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.add(checked_slots(state["slots"], len(self.cells)))
+        rows = len(state["marks"])
+        self.reserve(rows - 1)
+        self._marks[:rows, :_START] = state["marks"]
+        self._marks[:, _FIRST] = self._marks[:, _NEXT]
+        self.add(checked_slots(state["slots"] + 4, rows) - 4)
+
+
+KeyTally = Totals | Recent
+
+
+def tally_for(window: int | timedelta | None, half_life: float | None) -> KeyTally:
+    check_one_way(window, half_life)
+    if isinstance(window, timedelta):
+        return Recent(as_span(window, "window"))
+    if window is not None:
+        return Latest(as_size(window))
+    return Totals() if half_life is None else Fading(as_decay(half_life))
+
+
+def with_former_keys(state: dict[str, Any]) -> dict[str, Any]:
+    """A tally's part of a `KeyedScorer` of the first release, which dropped no key."""
+    if isinstance(state["window"], timedelta):
+        return state
+    rows = len(state["keys"]) + 1
+    blank = {"marks": np.zeros((rows, 2), np.int64), "left": np.zeros((rows, 4))}
+    if "cells" in state:
+        blank["cells"] = np.vstack([np.zeros(4), state["cells"].reshape(rows - 1, 4)])
+    return state | blank
