@@ -1,20 +1,42 @@
-"""Turns timings into the table of ratios: `pytest bench` prints it as Markdown.
+"""Turns timings into the tables of docs/speed.md: `pytest bench` prints them as Markdown.
 
-Each figure is ours against a peer, both measured in the same run. Nothing here fails on a time.
-With `--benchmark-disable` everything runs once, on small inputs, to show that it still works.
+Each figure is ours against another, both measured in the same run. The other is a `peer`, which is
+someone else's tool for the same job, or a `baseline`: a budget, a floor, or ourselves at another
+size. Where the two sides do not make the same calls on the same threads, `differs` says how.
+
+Nothing here fails on a time. With `--benchmark-disable` everything runs once, on small inputs, to
+show that it still works.
 """
+
+from typing import NamedTuple
 
 import pytest
 
-OURS = {}  # work -> (amount, unit)
-PEERS = []  # (work, peer, amount, target)
+# The headings, in order, and the files under each. Any other file is a heading of its own.
+TOPICS = {
+    "Scorer": ["scorer"],
+    "Live scoring": ["live", "watch"],
+    "Whole-series metrics": ["metrics"],
+    "Detectors": ["detectors", "hst", "novelty", "oesnn"],
+    "Latency": ["latency"],
+    "Logs": ["logs"],
+    "Commands": ["commands", "cluster", "augment", "cases"],
+}
 
 
-def _note(work, amount, unit, peer, target):
-    if peer is None:
-        OURS[work] = amount, unit
-    else:
-        PEERS.append((work, peer, amount, target))
+class Figure(NamedTuple):
+    topic: str
+    work: str
+    amount: float
+    unit: str
+    rounds: int | None = None
+    peer: str | None = None
+    baseline: str | None = None
+    target: float | None = None  # For their amount over ours.
+    differs: str = ""
+
+
+FIGURES = []
 
 
 @pytest.fixture(scope="session")
@@ -29,34 +51,37 @@ def size(timed):
 
 
 @pytest.fixture
-def measure(benchmark, timed):
-    """Time `function` as ours or, with `peer`, as a rival that we mean to beat `target` times.
+def figure(request, timed):
+    """Enter an amount: ours or, with `peer` or `baseline`, theirs. Less is better."""
+    name = request.path.stem.removeprefix("test_")
+    topic = next((topic for topic, files in TOPICS.items() if name in files), name.capitalize())
 
-    The figure is the best round, in nanoseconds an event. `setup` runs untimed before each round
-    and returns the function's arguments.
-    """
-
-    def run(work, function, *, events, peer=None, target=None, setup=tuple, rounds=5):
-        benchmark.group = work
-        returned = benchmark.pedantic(
-            function, setup=lambda: (setup(), {}), rounds=rounds, warmup_rounds=int(peer is None)
-        )
+    def enter(work, amount, unit, **about):
+        entry = Figure(topic, work, amount, unit, **about)
         if timed:
-            _note(work, benchmark.stats["min"] / events * 1e9, "ns", peer, target)
-        return returned
+            FIGURES.append(entry)
 
-    return run
+    return enter
 
 
 @pytest.fixture
-def figure(timed):
-    """Enter an amount measured some other way, such as memory. Less is better."""
+def measure(benchmark, figure, timed):
+    """Time `function`, and enter it as a `figure`: the best round, in nanoseconds an event.
 
-    def enter(work, amount, unit, *, peer=None, target=None):
-        if timed:
-            _note(work, amount, unit, peer, target)
+    Each side has one round to warm up. `setup` runs untimed before each round and returns the
+    function's arguments.
+    """
 
-    return enter
+    def run(work, function, *, events, setup=tuple, rounds=5, **about):
+        benchmark.group = work
+        returned = benchmark.pedantic(
+            function, setup=lambda: (setup(), {}), rounds=rounds, warmup_rounds=1
+        )
+        best = benchmark.stats["min"] if timed else 0
+        figure(work, best / events * 1e9, "ns", rounds=rounds, **about)
+        return returned
+
+    return run
 
 
 def _number(value):
@@ -70,19 +95,45 @@ def _amount(value, unit):
     return f"{_number(value)} {unit}"
 
 
+def _row(ours, theirs):
+    cells = [ours.work, _amount(ours.amount, ours.unit)]
+    if theirs is None:
+        return [*cells, "", "", "", "", ours.differs]
+    ratio, goal = theirs.amount / ours.amount, ""
+    if theirs.target is not None:
+        goal = _number(theirs.target) + ("" if ratio >= theirs.target else ", missed")
+    differences = [ours.differs, theirs.differs]
+    if ours.rounds and theirs.rounds and ours.rounds != theirs.rounds:
+        differences.append(f"Best of {ours.rounds} rounds against {theirs.rounds}")
+    cells += [theirs.peer or theirs.baseline, _amount(theirs.amount, ours.unit)]
+    return [*cells, f"**{_number(ratio)}**", goal, ". ".join(filter(None, differences))]
+
+
+def _table(heading, other, pairs):
+    if not pairs:
+        return []
+    header = ["Work", "Ours", other, "Theirs", "Theirs / ours", "Target", "What differs"]
+    rows = [header, ["---", "--:", "---", "--:", "--:", "--:", "---"], *(_row(*p) for p in pairs)]
+    return [heading, "", *(f"| {' | '.join(row)} |" for row in rows), ""]
+
+
+def tables(figures):
+    """Lines of Markdown. Of several others for one piece of work, the best comes first."""
+    topics = list(dict.fromkeys([*TOPICS, *(each.topic for each in figures)]))
+    pairs = []
+    for ours in sorted(figures, key=lambda each: topics.index(each.topic)):
+        if not (ours.peer or ours.baseline):
+            others = [f for f in figures if f.work == ours.work and (f.peer or f.baseline)]
+            pairs += [(ours, f) for f in sorted(others, key=lambda f: f.amount) or [None]]
+    peers = [(ours, theirs) for ours, theirs in pairs if theirs and theirs.peer]
+    lines = ["## Against peers", ""] if peers else []
+    for topic in topics:
+        lines += _table(f"### {topic}", "Peer", [pair for pair in peers if pair[0].topic == topic])
+    rest = [pair for pair in pairs if pair not in peers]
+    return lines + _table("## Budgets and scaling", "Against", rest)
+
+
 def pytest_terminal_summary(terminalreporter):
-    rows = [row for row in PEERS if row[0] in OURS]
-    if not rows:
-        return
-    terminalreporter.section("ratios")
-    write = terminalreporter.write_line
-    write("| Work | Ours | Peer | Peer's | Peer / ours | Target |")
-    write("|---|--:|---|--:|--:|--:|")
-    for work, peer, theirs, target in rows:
-        ours, unit = OURS[work]
-        ratio = theirs / ours
-        goal = "" if target is None else _number(target) + ("" if ratio >= target else ", missed")
-        write(
-            f"| {work} | {_amount(ours, unit)} | {peer} | {_amount(theirs, unit)} "
-            f"| **{_number(ratio)}** | {goal} |"
-        )
+    if lines := tables(FIGURES):
+        terminalreporter.section("ratios")
+        terminalreporter.write_line("\n".join(lines))

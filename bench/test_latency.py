@@ -1,4 +1,4 @@
-"""The time that one event takes through a detector and the scorer, at the median and the tail."""
+"""The time that one event takes through a detector and a metric, at the median and the tail."""
 
 import time
 
@@ -6,39 +6,31 @@ import numpy as np
 import pytest
 from river import anomaly, metrics
 
-import streamgauge as sg
-from streamgauge.detectors import BY_NAME
+from streamgauge import river as sgr
 
 PERCENTILES = {"median": 50, "99th percentile": 99, "99.9th percentile": 99.9}
+RIVER = {"peer": "River `HalfSpaceTrees` and `F1`", "differs": "Another algorithm"}
 
 
-def latencies(handle, events):
+def latencies(model, metric, events):
+    """Both sides make the same four calls, on the same dicts. The clock's own cost is included."""
     taken = []
     for x, y in events:
         began = time.perf_counter_ns()
-        handle(x, y)
+        metric.update(y, model.score_one(x) > 0.9)
+        model.learn_one(x)
+        metric.get()
         taken.append(time.perf_counter_ns() - began)
     return {name: np.percentile(taken[100:], q) for name, q in PERCENTILES.items()}
 
 
-@pytest.mark.parametrize("name", ["novelty", "oesnn"])
-def test_one_event(figure, size, name):
+@pytest.mark.parametrize("detector", [sgr.Novelty, sgr.OeSNN])
+def test_one_event(figure, size, detector):
     rng, n = np.random.default_rng(0), size(100_000)
     values = 0.5 + 0.3 * np.sin(np.arange(n) / 20) + rng.normal(0, 0.03, n)
-    events = list(zip(values.tolist(), (rng.random(n) < 0.01).tolist(), strict=True))
-    detector, scorer = BY_NAME[name](), sg.Scorer()
-    trees, metric = anomaly.HalfSpaceTrees(seed=0), metrics.F1()
-
-    def ours(x, y):
-        scorer.update(y, detector.step(x)[1])
-        return scorer.f1
-
-    def rivers(x, y):
-        features = {"value": x}
-        metric.update(y, trees.score_one(features) > 0.9)
-        trees.learn_one(features)
-        return metric.get()
-
-    for handle, peer in ((ours, None), (rivers, "River `HalfSpaceTrees` and `F1`")):
-        for percentile, taken in latencies(handle, events).items():
-            figure(f"`{name}` and scorer, one event, {percentile}", taken, "ns", peer=peer)
+    events = [({"value": x}, rng.random() < 0.01) for x in values.tolist()]
+    sides = (detector(), sgr.F1(), {}), (anomaly.HalfSpaceTrees(seed=0), metrics.F1(), RIVER)
+    for model, metric, about in sides:
+        for percentile, taken in latencies(model, metric, events).items():
+            work = f"`sgr.{detector.__name__}` and `sgr.F1`, one event, {percentile}"
+            figure(work, taken, "ns", **about)

@@ -1,4 +1,4 @@
-"""Windows, keys and rolling AUC against River."""
+"""Windows, keys and rolling AUC against River, NumPy and Arrow."""
 
 import gc
 import tracemalloc
@@ -7,34 +7,30 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from river import metrics, utils
 
 import streamgauge as sg
+from bench.scoring import count_with_numpy, labels, rows, update_and_get, update_and_read_f1
 
 ONE = "Window of 1,000, one event from Python: update, read F1"
 BATCH = "Window of 100,000, batches of 10,000: update, read F1"
 CURVE = "Window of 1,000, `curve`: F1 after every event"
-TIMED = "Time window of 1,000 events, `curve`: F1 after every event"
-AUC = "`RollingAUC`, window 10,000: update, read"
+TIMED_ONE = "Time window of 1,000 events, one event from Python: update, read F1"
+TIMED_CURVE = "Time window of 1,000 events, `curve`: F1 after every event"
+AUC = "`RollingAUC`, window 10,000, one event from Python: update, read"
+KEYS_ONE = "100 string keys, one event from Python: update"
 KEYS = "100,000 string keys, a batch of 1M events"
 MEMORY = "100,000 string keys, memory"
 SPAN = timedelta(seconds=1000)
-
-
-def labels(n):
-    rng = np.random.default_rng(0)
-    truth = rng.random(n) < 0.1
-    return truth, truth ^ (rng.random(n) < 0.1)
-
-
-def rows(*columns):
-    return list(zip(*(column.tolist() for column in columns), strict=True))
+SINGLY = "Our batch against River's single events"
+ROUNDS = 20
 
 
 @pytest.fixture(scope="module")
 def events(size):
-    return rows(*labels(size(100_000)))
+    return rows(*labels(size(20_000)))
 
 
 @pytest.fixture(scope="module")
@@ -42,34 +38,53 @@ def large(size):
     return labels(size(5_000_000))
 
 
-def test_window(measure, events):
+@pytest.fixture
+def singly(measure, events):
+    return lambda work, loop, **about: measure(
+        work, loop, events=len(events), rounds=ROUNDS, **about
+    )
+
+
+@pytest.fixture
+def batch(measure, large):
+    return lambda work, job, **about: measure(
+        work, job, events=len(large[0]), rounds=ROUNDS, **about
+    )
+
+
+def test_window(singly, events):
+    singly(ONE, lambda: update_and_read_f1(sg.Scorer(window=1000), events))
+
+
+@pytest.mark.parametrize(("work", "about"), [(ONE, {"target": 35}), (CURVE, {"differs": SINGLY})])
+def test_window_river(singly, events, work, about):
     def loop():
-        scorer = sg.Scorer(window=1000)
-        for y_true, y_pred in events:
-            scorer.update(y_true, y_pred)
-            value = scorer.f1
-        return value
+        return update_and_get(utils.Rolling(metrics.F1, window_size=1000), events)
 
-    measure(ONE, loop, events=len(events), rounds=30)
+    singly(work, loop, peer="River `Rolling(F1)`", **about)
 
 
-@pytest.mark.parametrize(("work", "target"), [(ONE, 8), (CURVE, 500)])
-def test_window_river(measure, events, work, target):
-    def loop():
-        metric = utils.Rolling(metrics.F1, window_size=1000)
-        for y_true, y_pred in events:
-            metric.update(y_true, y_pred)
-            value = metric.get()
-        return value
-
-    measure(work, loop, events=len(events), peer="River `Rolling(F1)`", target=target, rounds=10)
+def test_window_curve(batch, large):
+    batch(CURVE, lambda: sg.curve(*large, "f1", window=1000))
 
 
-def test_window_curve(measure, large):
-    measure(CURVE, lambda: sg.curve(*large, "f1", window=1000), events=len(large[0]), rounds=20)
+def f1_since(truth, alarms, before):
+    """F1 after each event, over those from its own window on. `before` gives the sums left out."""
+    total = np.cumsum(truth.view(np.uint8) + alarms.view(np.uint8), dtype=np.int32)
+    hits = np.cumsum(truth & alarms, dtype=np.int32)
+    total, hits = total - before(total), hits - before(hits)
+    return np.divide(2 * hits, total, out=np.zeros(len(truth)), where=total > 0)
 
 
-def test_window_batches(measure, large):
+def test_window_curve_numpy(batch, large):
+    def shifted(sums):
+        return np.pad(sums[:-1000], (1000, 0))
+
+    found = batch(CURVE, lambda: f1_since(*large, shifted), peer="NumPy `cumsum`")
+    assert np.allclose(found, sg.curve(*large, "f1", window=1000))
+
+
+def test_window_batches(batch, large):
     truth, alarms = large
 
     def loop():
@@ -79,82 +94,91 @@ def test_window_batches(measure, large):
             value = scorer.f1
         return value
 
-    measure(BATCH, loop, events=len(truth), rounds=20)
+    batch(BATCH, loop)
 
 
-def test_window_batches_river(measure, size):
-    events = rows(*labels(size(1_000_000)))
+def test_window_batches_numpy(batch, large):
+    truth, alarms = large
 
     def loop():
-        metric = utils.Rolling(metrics.F1, window_size=100_000)
-        for start in range(0, len(events), 10_000):
-            for y_true, y_pred in events[start : start + 10_000]:
-                metric.update(y_true, y_pred)
-            value = metric.get()
+        for stop in range(10_000, len(truth) + 1, 10_000):
+            window = slice(max(stop - 100_000, 0), stop)
+            hits, anomalies, raised = count_with_numpy(truth[window], alarms[window])
+            value = 2 * hits / (anomalies + raised)
         return value
 
-    measure(BATCH, loop, events=len(events), peer="River `Rolling(F1)`", target=500, rounds=2)
+    differs = "NumPy has the whole stream in memory, and recounts a slice"
+    batch(BATCH, loop, peer="NumPy `count_nonzero`", differs=differs)
 
 
-def test_time_window(measure, large):
-    t = np.arange(len(large[0]))
-    measure(TIMED, lambda: sg.curve(*large, "f1", window=SPAN, t=t), events=len(t))
+@pytest.fixture(scope="module")
+def stamped(events):
+    start = datetime(2024, 1, 1)
+    return [(*event, start + timedelta(seconds=i)) for i, event in enumerate(events)]
 
 
-def test_time_window_river(measure, events):
-    times = [datetime(2024, 1, 1) + timedelta(seconds=i) for i in range(len(events))]
+def test_time_window(singly, stamped):
+    def loop():
+        scorer = sg.Scorer(window=SPAN)
+        for y_true, y_pred, t in stamped:
+            scorer.update(y_true, y_pred, t=t)
+            value = scorer.f1
+        return value
 
+    singly(TIMED_ONE, loop)
+
+
+@pytest.mark.parametrize(("work", "differs"), [(TIMED_ONE, ""), (TIMED_CURVE, SINGLY)])
+def test_time_window_river(singly, stamped, work, differs):
     def loop():
         metric = utils.TimeRolling(metrics.F1, period=SPAN)
-        for (y_true, y_pred), t in zip(events, times, strict=True):
+        for y_true, y_pred, t in stamped:
             metric.update(y_true, y_pred, t=t)
             value = metric.get()
         return value
 
-    measure(TIMED, loop, events=len(events), peer="River `TimeRolling(F1)`", rounds=3)
+    singly(work, loop, peer="River `TimeRolling(F1)`", differs=differs)
 
 
-@pytest.fixture(scope="module")
-def scored(size):
-    """The events that fill the window, and those that are timed."""
-    truth, _ = labels(10_000 + size(20_000))
-    events = rows(truth, np.random.default_rng(1).normal(size=len(truth)) + truth)
-    return events[:10_000], events[10_000:]
+def test_time_curve(batch, large):
+    t = np.arange(len(large[0]))
+    batch(TIMED_CURVE, lambda: sg.curve(*large, "f1", window=SPAN, t=t))
 
 
-def filled(metric, events):
+def test_time_curve_numpy(batch, large):
+    t = np.arange(len(large[0]))
+
+    def curve():
+        first = np.searchsorted(t, t - SPAN.seconds, "right")
+        return f1_since(*large, lambda sums: np.pad(sums, (1, 0))[first])
+
+    about = {"peer": "NumPy `searchsorted` and `cumsum`", "differs": "NumPy needs sorted times"}
+    found = batch(TIMED_CURVE, curve, **about)
+    assert np.allclose(found, sg.curve(*large, "f1", window=SPAN, t=t))
+
+
+def update_and_read_value(auc, events):
     for y_true, score in events:
-        metric.update(y_true, score)
-    return (metric,)
+        auc.update(y_true, score)
+        value = auc.value
+    return value
 
 
-def test_auc(measure, scored):
-    first, rest = scored
+@pytest.mark.parametrize("ours", [True, False], ids=["ours", "river"])
+def test_auc(measure, size, ours):
+    truth, _ = labels(10_000 + size(10_000))
+    events = rows(truth, np.random.default_rng(1).normal(size=len(truth)) + truth)
+    loop = update_and_read_value if ours else update_and_get
 
-    def loop(auc):
-        for y_true, score in rest:
-            auc.update(y_true, score)
-            value = auc.value
-        return value
+    def filled():
+        metric = sg.RollingAUC(10_000) if ours else metrics.RollingROCAUC(window_size=10_000)
+        for event in events[:9_999]:
+            metric.update(*event)
+        loop(metric, events[9_999:10_000])  # River's updates wait in a buffer until a read.
+        return metric, events[10_000:]
 
-    measure(AUC, loop, events=len(rest), setup=lambda: filled(sg.RollingAUC(), first), rounds=20)
-
-
-def test_auc_river(measure, scored):
-    first, rest = scored
-
-    def loop(metric):
-        for y_true, score in rest:
-            metric.update(y_true, score)
-            value = metric.get()
-        return value
-
-    def setup():
-        (metric,) = filled(metrics.RollingROCAUC(window_size=10_000), first)
-        metric.get()  # Its updates wait in a buffer until a read.
-        return (metric,)
-
-    measure(AUC, loop, events=len(rest), setup=setup, peer="River `RollingROCAUC`", target=20)
+    about = {} if ours else {"peer": "River `RollingROCAUC`", "target": 60}
+    measure(AUC, loop, events=len(events) - 10_000, setup=filled, rounds=ROUNDS, **about)
 
 
 @pytest.fixture(scope="module")
@@ -169,6 +193,13 @@ def by_key(keys, truth, alarms):
     return scorer
 
 
+def by_key_singly(keys, truth, alarms):
+    scorer = sg.KeyedScorer()
+    for key, y_true, y_pred in zip(keys, truth, alarms, strict=True):
+        scorer.update(key, y_true, y_pred)
+    return scorer
+
+
 def by_key_river(keys, truth, alarms):
     scorers = defaultdict(metrics.F1)
     for key, y_true, y_pred in zip(keys, truth, alarms, strict=True):
@@ -176,16 +207,32 @@ def by_key_river(keys, truth, alarms):
     return scorers
 
 
-def test_keys(measure, keyed):
-    measure(KEYS, lambda: by_key(*keyed), events=len(keyed[0]), rounds=10)
+def by_key_arrow(keys, truth, alarms):
+    columns = {"truth": truth, "alarms": alarms, "hits": pc.and_(truth, alarms)}
+    groups = pa.table({"key": keys, **columns}).group_by("key", use_threads=False)
+    return groups.aggregate([([], "count_all"), *((name, "sum") for name in columns)])
+
+
+@pytest.mark.parametrize(
+    ("count", "about"), [(by_key_singly, {}), (by_key_river, {"peer": "A dict of River `F1`"})]
+)
+def test_keys_singly(singly, events, count, about):
+    columns = [f"host-{i % 100}" for i in range(len(events))], *zip(*events, strict=True)
+    singly(KEYS_ONE, lambda: count(*columns), **about)
+
+
+ARROW_GROUPS = {"peer": "pyarrow `group_by`", "differs": "It keeps nothing for the next batch"}
+
+
+@pytest.mark.parametrize(("count", "about"), [(by_key, {}), (by_key_arrow, ARROW_GROUPS)])
+def test_keys(measure, keyed, count, about):
+    measure(KEYS, lambda: count(*keyed), events=len(keyed[0]), **about)
 
 
 def test_keys_river(measure, keyed):
     lists = [column.tolist() for column in keyed]
-    peer = "A dict of River `F1`"
-    measure(
-        KEYS, lambda: by_key_river(*lists), events=len(lists[0]), peer=peer, target=20, rounds=2
-    )
+    about = {"peer": "A dict of River `F1`", "target": 20, "differs": SINGLY}
+    measure(KEYS, lambda: by_key_river(*lists), events=len(lists[0]), **about)
 
 
 def test_keys_memory(figure, keyed):

@@ -50,19 +50,19 @@ RANKING = {
 
 @pytest.mark.parametrize("work", RANKING)
 def test_ranking(measure, million, work):
-    measure(work, RANKING[work][0], setup=lambda: million, events=len(million[0]), rounds=20)
+    measure(work, RANKING[work][0], setup=lambda: million, events=len(million[0]), rounds=10)
 
 
 @pytest.mark.parametrize("work", RANKING)
 def test_ranking_sklearn(measure, million, work):
     ours, theirs, target = RANKING[work]
-    rows = len(million[0])
-    value = measure(work, lambda: theirs(*million), events=rows, peer="scikit-learn", target=target)
+    about = {"peer": "scikit-learn", "target": target}
+    value = measure(work, lambda: theirs(*million), events=len(million[0]), rounds=10, **about)
     assert ours(*million) == pytest.approx(value)
 
 
 def test_vus(measure, recording):
-    measure(VUS, lambda: metrics.vus(*recording, 100), events=len(recording[0]), rounds=20)
+    measure(VUS, lambda: metrics.vus(*recording, 100), events=len(recording[0]))
 
 
 @pytest.mark.parametrize("version", ["opt", "opt_mem"])
@@ -75,6 +75,5 @@ def test_vus_tsb_ad(measure, need, recording, version):
         events=len(recording[0]),
         peer=f"TSB-AD 1.5, `{version}`",
         target=200,
-        rounds=2,
     )
     assert metrics.vus(*recording, 100) == pytest.approx((roc, pr))

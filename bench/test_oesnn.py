@@ -1,17 +1,23 @@
 """OeSNN against River's half-space trees, on NAB."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from river import anomaly
 
 import streamgauge as sg
 from bench.loops import one_at_a_time
+from streamgauge import river as sgr
 from streamgauge.detectors import OeSNN
 from streamgauge.sources.datasets import open_dataset
 
-BATCH = "OeSNN by batch, nyc_taxi"
-WINDOW = "OeSNN by batch, window 600"
+BATCH = "`oesnn`, a batch"
+ONE = "`oesnn`, one event from Python: score, learn"
+DICTS = "`oesnn` as a River detector, one event: score, learn"
+WINDOW = "`oesnn`, a batch at window 600"
 GRID = "The paper's NAB grid from its files, file by file"
+ROUNDS = 20
 
 
 @pytest.fixture(scope="module")
@@ -22,34 +28,52 @@ def series(shared):
 
 @pytest.fixture(scope="module")
 def taxi(series):
-    return series["realKnownCause/nyc_taxi.csv"]
-
-
-def scaled_events(values):
     """Scaled beforehand, so that River is timed on its trees alone."""
-    return [{"value": x} for x in ((values - values.min()) / (np.ptp(values) or 1)).tolist()]
+    values = series["realKnownCause/nyc_taxi.csv"]
+    return (values - values.min()) / np.ptp(values)
 
 
-def river_pass(events):
-    one_at_a_time(anomaly.HalfSpaceTrees(seed=0), events)
+@pytest.fixture(scope="module")
+def dicts(taxi):
+    return [{"value": x} for x in taxi.tolist()]
 
 
-def test_batch(measure, taxi):
-    measure(BATCH, lambda: OeSNN().run(taxi), events=len(taxi), rounds=50)
+@pytest.fixture
+def on_taxi(measure, taxi):
+    return lambda work, job, **about: measure(work, job, events=len(taxi), rounds=ROUNDS, **about)
 
 
-def test_batch_river(measure, taxi):
-    events, peer = scaled_events(taxi), "River `HalfSpaceTrees`"
-    measure(BATCH, lambda: river_pass(events), events=len(taxi), peer=peer, target=250)
+def test_batch(on_taxi, taxi):
+    on_taxi(BATCH, lambda: OeSNN().run(taxi))
 
 
-def test_long_window(measure, taxi):
-    measure(WINDOW, lambda: OeSNN(600).run(taxi), events=len(taxi), rounds=100)
+def test_one_event(on_taxi, taxi):
+    events = taxi.tolist()
+    on_taxi(ONE, lambda: one_at_a_time(OeSNN(), events))
 
 
-def test_short_window(measure, taxi):
-    about = {"peer": "Ours at window 100", "target": 1 / 1.3}
-    measure(WINDOW, lambda: OeSNN(100).run(taxi), events=len(taxi), rounds=100, **about)
+def test_one_dict(on_taxi, dicts):
+    on_taxi(DICTS, lambda: one_at_a_time(sgr.OeSNN(), dicts))
+
+
+@pytest.mark.parametrize(
+    ("work", "target", "differs"),
+    [
+        (BATCH, 250, "Another algorithm. Our batch against River's single events"),
+        (ONE, 50, "Another algorithm. Floats against dicts"),
+        (DICTS, None, "Another algorithm"),
+    ],
+)
+def test_river(on_taxi, dicts, work, target, differs):
+    about = {"peer": "River `HalfSpaceTrees`", "target": target, "differs": differs}
+    on_taxi(work, lambda: one_at_a_time(anomaly.HalfSpaceTrees(seed=0), dicts), **about)
+
+
+@pytest.mark.parametrize(
+    ("window", "about"), [(600, {}), (100, {"baseline": "Ours at window 100", "target": 1 / 1.3})]
+)
+def test_window(on_taxi, taxi, window, about):
+    on_taxi(WINDOW, lambda: OeSNN(window).run(taxi), **about)
 
 
 def test_grid(measure, shared):
@@ -57,7 +81,12 @@ def test_grid(measure, shared):
     measure(GRID, lambda: sg.evaluate("oesnn", nab, grid="nab"), events=1, rounds=3)
 
 
-def test_grid_river(measure, series, size):
-    quarters = [scaled_events(values[: size(len(values) // 4)]) for values in series.values()]
-    about = {"peer": "River `HalfSpaceTrees`, once over a quarter of NAB", "target": 1}
-    measure(GRID, lambda: list(map(river_pass, quarters)), events=1, rounds=3, **about)
+def test_grid_detector_alone(measure, series):
+    """No peer has this detector, so the floor is its own 36 passes over NAB."""
+
+    def passes():
+        for values, window, epsilon in product(series.values(), range(100, 700, 100), range(2, 8)):
+            OeSNN(window, epsilon).run(values)
+
+    baseline = "The same runs of the detector alone, on arrays in memory"
+    measure(GRID, passes, events=1, rounds=3, baseline=baseline)

@@ -9,30 +9,30 @@ from river import metrics
 from sklearn.metrics import f1_score
 
 import streamgauge as sg
+from bench.scoring import count_with_numpy, labels, rows, update_and_get, update_and_read_f1
 from streamgauge import jit
+from streamgauge import river as sgr
 from streamgauge.scoring import counting
 
 ONE = "One event from Python: update, read F1"
-SIX = "One event from Python: update, read all with `metrics()`"
+BY_KEYWORD = "`sgr.F1`, one event: update by keyword, as River's evaluator does, and `get`"
 BY_NAME = "One event from Python: update, read six metrics one by one"
+ALL = "One event from Python: update, read seven metrics with `metrics()`"
 COMPILED = "Update and read F1 in a caller's `@njit` loop"
 HUGE = "`update_many`, 100M bools, one thread"
 THREADED = "`update_many`, 100M bools, all cores"
 LARGE = "`update_many`, 10M bools, one thread"
+NUMBERS = "`update_many`, 20M labels as {}, one thread"
 ARROW = "`update_many`, 100M Arrow booleans, one thread"
 CURVE = "`curve`, F1, 10M events"
 RIVER_FIVE = (metrics.Precision, metrics.Recall, metrics.F1, metrics.BalancedAccuracy, metrics.MCC)
-
-
-def labels(n):
-    rng = np.random.default_rng(0)
-    truth = rng.integers(10, size=n, dtype=np.uint8) == 0
-    return truth, truth ^ (rng.integers(10, size=n, dtype=np.uint8) == 0)
+READING = {"baseline": "Only reading the same memory", "target": 0.8}
+ROUNDS = 20
 
 
 @pytest.fixture(scope="module")
 def events(size):
-    return list(zip(*(column.tolist() for column in labels(size(100_000))), strict=True))
+    return rows(*labels(size(20_000)))
 
 
 @pytest.fixture(scope="module")
@@ -50,84 +50,92 @@ def one_thread(monkeypatch):
     monkeypatch.setattr(counting, "THREADS", 1)
 
 
-def update_many(truth, alarms):
-    scorer = sg.Scorer()
-    scorer.update_many(truth, alarms)
-    return scorer.f1
+@pytest.fixture
+def singly(measure, events):
+    """Time `loop(events)`."""
+    return lambda work, loop, **about: measure(
+        work, loop, setup=lambda: (events,), events=len(events), rounds=ROUNDS, **about
+    )
 
 
-def test_one_event(measure, events):
-    def loop():
-        scorer = sg.Scorer()
+@pytest.fixture
+def batch(measure):
+    """Time `count(truth, alarms)`."""
+    return lambda work, count, columns, **about: measure(
+        work, count, setup=lambda: columns, events=len(columns[0]), rounds=ROUNDS, **about
+    )
+
+
+def test_one_event(singly):
+    singly(ONE, lambda events: update_and_read_f1(sg.Scorer(), events))
+
+
+@pytest.mark.parametrize(
+    ("work", "about"),
+    [(ONE, {"target": 17}), (COMPILED, {"target": 200, "differs": "River's loop is in Python"})],
+)
+def test_one_event_river(singly, work, about):
+    singly(work, lambda events: update_and_get(metrics.F1(), events), peer="River `F1`", **about)
+
+
+@pytest.mark.parametrize(
+    ("home", "about"), [(sgr, {}), (metrics, {"peer": "River `F1`", "target": 5})]
+)
+def test_by_keyword(singly, home, about):
+    def loop(events):
+        metric = home.F1()
         for y_true, y_pred in events:
-            scorer.update(y_true, y_pred)
-            value = scorer.f1
-        return value
-
-    measure(ONE, loop, events=len(events), rounds=100)  # As long in all as River's 20.
-
-
-@pytest.mark.parametrize(("work", "target"), [(ONE, 5), (COMPILED, 200)])
-def test_one_event_river(measure, events, work, target):
-    def loop():
-        metric = metrics.F1()
-        for y_true, y_pred in events:
-            metric.update(y_true, y_pred)
+            metric.update(y_true=y_true, y_pred=y_pred)
             value = metric.get()
         return value
 
-    measure(work, loop, events=len(events), peer="River `F1`", target=target, rounds=20)
+    singly(BY_KEYWORD, loop, **about)
 
 
-def test_six_metrics(measure, events):
-    def loop():
-        scorer = sg.Scorer()
-        for y_true, y_pred in events:
-            scorer.update(y_true, y_pred)
-            values = scorer.metrics()
-        return values
-
-    measure(SIX, loop, events=len(events), rounds=10)
-
-
-def test_six_metrics_by_name(measure, events):
-    def loop():
+def test_six_metrics_by_name(singly):
+    def loop(events):
         s = sg.Scorer()
         for y_true, y_pred in events:
             s.update(y_true, y_pred)
             values = s.precision, s.recall, s.f1, s.fpr, s.balanced_accuracy, s.mcc
         return values
 
-    measure(BY_NAME, loop, events=len(events), rounds=10)
+    singly(BY_NAME, loop, differs="River reads five")
 
 
-@pytest.mark.parametrize(("work", "target"), [(SIX, 20), (BY_NAME, None)])
-def test_six_metrics_river_joined(measure, events, work, target):
-    def loop():
-        joined = RIVER_FIVE[0]()
-        for metric in RIVER_FIVE[1:]:
-            joined = joined + metric()
+def test_all_metrics(singly):
+    def loop(events):
+        scorer = sg.Scorer()
         for y_true, y_pred in events:
-            joined.update(y_true, y_pred)
-            values = joined.get()
+            scorer.update(y_true, y_pred)
+            values = scorer.metrics()
         return values
 
-    measure(work, loop, events=len(events), peer="River's five, joined with `+`", target=target)
+    singly(ALL, loop, differs="River reads five")
 
 
-def test_six_metrics_river_shared(measure, events):
-    def loop():
+@pytest.mark.parametrize(("work", "target"), [(BY_NAME, 50), (ALL, None)])
+def test_five_metrics_river_joined(singly, work, target):
+    def loop(events):
+        return update_and_get(metrics.base.Metrics([metric() for metric in RIVER_FIVE]), events)
+
+    singly(work, loop, peer="River's five, joined with `+`", target=target)
+
+
+@pytest.mark.parametrize("work", [BY_NAME, ALL])
+def test_five_metrics_river_shared(singly, work):
+    def loop(events):
         matrix = metrics.ConfusionMatrix()
-        five = [metric(cm=matrix) for metric in RIVER_FIVE]
+        a, b, c, d, e = (metric(cm=matrix) for metric in RIVER_FIVE)
         for y_true, y_pred in events:
             matrix.update(y_true, y_pred)
-            values = [metric.get() for metric in five]
+            values = a.get(), b.get(), c.get(), d.get(), e.get()
         return values
 
-    measure(SIX, loop, events=len(events), peer="River's five, one shared matrix")
+    singly(work, loop, peer="River's five, one shared matrix")
 
 
-def test_compiled_loop(measure, large):
+def test_compiled_loop(batch, large):
     @numba.njit
     def loop(truth, alarms):
         state, total = jit.new_state(), 0.0
@@ -136,80 +144,101 @@ def test_compiled_loop(measure, large):
             total += jit.f1(state)
         return total
 
-    measure(COMPILED, lambda: loop(*large), events=len(large[0]))
+    batch(COMPILED, loop, large)
+
+
+def update_many(truth, alarms):
+    scorer = sg.Scorer()
+    scorer.update_many(truth, alarms)
+    return scorer.f1
+
+
+def numpy_in_blocks(truth, alarms, block=1 << 18):
+    """Blocks that stay in the processor's cache are NumPy's quickest way."""
+    parts = (slice(start, start + block) for start in range(0, len(truth), block))
+    return np.sum([count_with_numpy(truth[part], alarms[part]) for part in parts], axis=0)
+
+
+@numba.njit
+def read(first, second):
+    first, second, seen = first.view(np.uint64), second.view(np.uint64), np.uint64(0)
+    for i in range(len(first)):
+        seen |= first[i] | second[i]
+    return seen
 
 
 @pytest.mark.usefixtures("one_thread")
-def test_huge_batch(measure, huge):
-    measure(HUGE, lambda: update_many(*huge), events=len(huge[0]), rounds=20)
+@pytest.mark.parametrize(
+    ("count", "about"),
+    [
+        (update_many, {}),
+        (numpy_in_blocks, {"peer": "NumPy `count_nonzero`, block by block"}),
+        (count_with_numpy, {"peer": "NumPy `count_nonzero`", "target": 3}),
+        (read, READING),
+    ],
+)
+def test_huge_batch(batch, huge, count, about):
+    batch(HUGE, count, huge, **about)
 
 
-def test_huge_batch_numpy(measure, huge):
-    truth, alarms = huge
-
-    def count():
-        return np.count_nonzero(truth & alarms), np.count_nonzero(truth), np.count_nonzero(alarms)
-
-    measure(HUGE, count, events=len(truth), peer="NumPy `count_nonzero`", target=3, rounds=20)
-
-
-def test_huge_batch_memory(measure, huge):
-    @numba.njit
-    def read(first, second):
-        seen = np.uint64(0)
-        for i in range(len(first)):
-            seen |= first[i] | second[i]
-        return seen
-
-    words = [column.view(np.uint64) for column in huge]
-    peer = "Only reading the same memory"
-    measure(HUGE, lambda: read(*words), events=len(huge[0]), peer=peer, target=0.8, rounds=20)
-
-
-def test_huge_batch_all_cores(measure, huge):
-    measure(THREADED, lambda: update_many(*huge), events=len(huge[0]), rounds=20)
+def test_huge_batch_all_cores(batch, huge):
+    batch(THREADED, update_many, huge)
 
 
 @pytest.mark.usefixtures("one_thread")
-def test_huge_batch_one_core(measure, huge):
-    peer = "Ours on one thread"
-    measure(THREADED, lambda: update_many(*huge), events=len(huge[0]), peer=peer, rounds=20)
+def test_huge_batch_one_core(batch, huge):
+    batch(THREADED, update_many, huge, baseline="Ours on one thread")
 
 
-def test_large_batch(measure, large):
-    measure(LARGE, lambda: update_many(*large), events=len(large[0]), rounds=20)
-
-
-def test_large_batch_sklearn(measure, large):
-    peer = "scikit-learn `f1_score`"
-    measure(LARGE, lambda: f1_score(*large), events=len(large[0]), peer=peer, target=500, rounds=3)
+SKLEARN = {
+    "peer": "scikit-learn `f1_score`",
+    "differs": "It first sorts out which classes there are",
+}
 
 
 @pytest.mark.usefixtures("one_thread")
-def test_arrow(measure, huge):
-    columns = [pa.array(column) for column in huge]
-    measure(ARROW, lambda: update_many(*columns), events=len(huge[0]), rounds=50)
+@pytest.mark.parametrize(
+    ("count", "about"),
+    [
+        (update_many, {}),
+        (numpy_in_blocks, {"peer": "NumPy `count_nonzero`, block by block"}),
+        (f1_score, SKLEARN),
+    ],
+)
+def test_large_batch(batch, large, count, about):
+    batch(LARGE, count, large, **about)
 
 
-def test_arrow_compute(measure, huge):
-    truth, alarms = (pa.array(column) for column in huge)
-
-    def count():
-        return pc.sum(pc.and_(truth, alarms)), pc.sum(truth), pc.sum(alarms)
-
-    measure(ARROW, count, events=len(truth), peer="`pyarrow.compute`", target=3, rounds=50)
-
-
-def test_curve(measure, large):
-    measure(CURVE, lambda: sg.curve(*large, "f1"), events=len(large[0]), rounds=10)
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize(("count", "about"), [(update_many, {}), (read, READING)])
+@pytest.mark.parametrize("dtype", ["int64", "float64"])
+def test_numbers(batch, size, dtype, count, about):
+    columns = [column.astype(dtype) for column in labels(size(20_000_000))]
+    batch(NUMBERS.format(dtype), count, columns, **about)
 
 
-def test_curve_numpy(measure, large):
-    truth, alarms = large
+def count_with_arrow(truth, alarms):
+    return pc.sum(pc.and_(truth, alarms)), pc.sum(truth), pc.sum(alarms)
 
-    def cumulative():
-        total = np.cumsum(truth) + np.cumsum(alarms)
-        hits = 2 * np.cumsum(truth & alarms)
-        return np.divide(hits, total, out=np.zeros(len(truth)), where=total > 0)
 
-    measure(CURVE, cumulative, events=len(truth), peer="NumPy `cumsum`", target=4, rounds=10)
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize(
+    ("count", "about"),
+    [(update_many, {}), (count_with_arrow, {"peer": "`pyarrow.compute`", "target": 3})],
+)
+def test_arrow(batch, huge, count, about):
+    batch(ARROW, count, [pa.array(column) for column in huge], **about)
+
+
+def curve_with_numpy(truth, alarms):
+    total = np.cumsum(truth) + np.cumsum(alarms)
+    hits = 2 * np.cumsum(truth & alarms)
+    return np.divide(hits, total, out=np.zeros(len(truth)), where=total > 0)
+
+
+@pytest.mark.parametrize(
+    ("curve", "about"),
+    [(sg.curve, {}), (curve_with_numpy, {"peer": "NumPy `cumsum`", "target": 4})],
+)
+def test_curve(batch, large, curve, about):
+    batch(CURVE, curve, large, **about)
