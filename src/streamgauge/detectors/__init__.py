@@ -6,6 +6,7 @@ from streamgauge.detectors.gaussian import Gaussian
 from streamgauge.detectors.hst import HalfSpaceTrees
 from streamgauge.detectors.novelty import Novelty
 from streamgauge.detectors.oesnn import OeSNN
+from streamgauge.detectors.shape import Shape
 
 __all__ = [
     "BY_NAME",
@@ -17,10 +18,12 @@ __all__ = [
     "Novelty",
     "OeSNN",
     "Random",
+    "Shape",
 ]
 
 BY_NAME: dict[str, type[Detector]] = {
     "novelty": Novelty,
+    "shape": Shape,
     "oesnn": OeSNN,
     "hst": HalfSpaceTrees,
     "gaussian": Gaussian,
