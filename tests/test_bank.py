@@ -1,4 +1,4 @@
-"""A bank of detectors equals a detector for each row."""
+"""A bank of detectors equals a detector for each row, and `Keyed` one for each key."""
 
 import copy
 import pickle
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import streamgauge as sg
-from streamgauge.detectors import BY_NAME, Gaussian, HalfSpaceTrees, Novelty, keyed
+from streamgauge.detectors import BY_NAME, Gaussian, HalfSpaceTrees, Keyed, Novelty, keyed
 from streamgauge.detectors.keyed import Bank
 
 RNG = np.random.default_rng(0)
@@ -74,6 +74,37 @@ def test_only_alarm_settings_can_be_retuned():
 def test_bad_rows_are_refused(rows):
     with pytest.raises(sg.DataError):
         Bank(Gaussian()).run(rows, [1.0, 2.0])
+
+
+@pytest.mark.parametrize("limit", [None, 3])
+def test_keyed_equals_a_dict_of_detectors_that_drops_the_idlest(limit, tmp_path):
+    keys, values = [f"host{row}" for row in ROWS], VALUES[:, 0]
+    held, expected = {}, []
+    for key, x in zip(keys, values, strict=True):
+        held[key] = held.pop(key, None) or Gaussian(window=2)
+        if len(held) > (limit or 5):
+            del held[next(iter(held))]
+        expected.append(held[key].step(x))
+    hosts, found = Keyed(Gaussian(window=2), limit), []
+    for start in range(0, len(keys), 500):
+        batch, lone = slice(start, start + 400), slice(start + 400, start + 500)
+        found += zip(*hosts.run(np.array(keys[batch]), values[batch]), strict=True)
+        found += map(hosts.step, keys[lone], values[lone].tolist())
+        sg.save(hosts, tmp_path / "hosts")
+        hosts = sg.load(tmp_path / "hosts")
+    assert found == expected
+    assert (len(hosts), hosts.dropped > 0) == (len(held), limit is not None)
+
+
+@pytest.mark.parametrize(
+    ("keys", "values"), [(["b"], ["x"]), (["b"], [1, 2]), (["b", None], [1, 2])]
+)
+def test_a_bad_batch_drops_no_key(keys, values):
+    hosts = Keyed(Gaussian(), max_keys=1)
+    hosts.step("a", 1.0)
+    with pytest.raises(sg.DataError):
+        hosts.run(keys, values)
+    assert "a" in hosts
 
 
 def test_saving_copies_no_state_and_loading_makes_one(tmp_path):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import streamgauge as sg
 from streamgauge.detectors import BY_NAME, Gaussian, OeSNN
+from streamgauge.testing import check_detector
 
 every = pytest.mark.parametrize("make", BY_NAME.values(), ids=BY_NAME)
 REAL = {name: make for name, make in BY_NAME.items() if name not in ("always", "random")}
@@ -23,6 +24,46 @@ SERIES[[900, 1200]] += 20
 def assert_same(found, expected):
     for a, b in zip(found, expected, strict=True):
         np.testing.assert_array_equal(a, b)
+
+
+SEVERAL = {name: make for name, make in REAL.items() if make.multivariate}
+every_of_several = pytest.mark.parametrize("make", SEVERAL.values(), ids=SEVERAL)
+TABLE = np.column_stack([SERIES, 5000 + 100 * np.roll(SERIES, 7), np.ones(1500)])
+
+
+@every
+def test_the_public_checks_pass_on_one_column_and_several(make):
+    check_detector(make)
+
+
+@every_of_several
+def test_an_event_with_any_column_missing_is_missing(make):
+    found = make().run(np.insert(TABLE, [0, 700], [[1e9, np.nan, 1], [np.inf, 0, 1]], axis=0))
+    assert_same(found, (np.insert(part, [0, 700], 0) for part in make().run(TABLE)))
+
+
+@every_of_several
+@given(wild=st.lists(st.tuples(*[st.floats()] * 3), min_size=1, max_size=4))
+def test_scores_of_several_columns_stay_in_range(make, wild):
+    scores = make().run(np.concatenate([wild, TABLE[:600], wild, TABLE[600:900]])).scores
+    assert ((scores >= 0) & (scores <= 1)).all()
+
+
+@every_of_several
+def test_the_number_of_columns_is_fixed(make):
+    detector = make()
+    detector.run(TABLE[:5])
+    with pytest.raises(sg.DataError, match="earlier events had 3"):
+        detector.run(SERIES)
+
+
+@every
+def test_a_masked_value_is_missing(make):
+    masked = np.ma.masked_greater(SERIES, 1)
+    expected = make().run(masked.filled(np.nan))
+    assert_same(make().run(masked), expected)
+    assert_same(zip(*map(make().step, masked), strict=True), expected)
+    assert_same(zip(*map(make().step, masked[:, None]), strict=True), expected)
 
 
 @every

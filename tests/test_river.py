@@ -3,16 +3,25 @@ import inspect
 
 import numpy as np
 import pytest
-from river import anomaly, checks, compose, datasets, evaluate, metrics, preprocessing, utils
+from river import (
+    anomaly,
+    checks,
+    compose,
+    datasets,
+    evaluate,
+    feature_extraction,
+    metrics,
+    preprocessing,
+    utils,
+)
 from sklearn.metrics import roc_auc_score
 
 import streamgauge as sg
 from streamgauge import river as sgr
 from streamgauge.engine import specs
-from streamgauge.river.detectors import Native
-from streamgauge.sources.benchmarks import demo
+from streamgauge.experiments.logs.river_model import RiverModel
 
-NATIVE = [cls for name in sgr.__all__ if issubclass(cls := getattr(sgr, name), Native)]
+NATIVE = [cls for cls in sgr.RiverDetector.__subclasses__() if cls.__name__ in sgr.__all__]
 SHUTTLE = list(datasets.Shuttle().take(1500))
 TRUTH, ALARMS = (np.random.default_rng(0).random((2, 300)) < 0.3).tolist()
 
@@ -68,7 +77,7 @@ def test_rivers_estimator_checks(cls, monkeypatch):
 
 @pytest.mark.parametrize("cls", NATIVE)
 def test_a_river_face_has_its_detectors_parameters_and_scores(cls):
-    model, values = cls(), demo.streams()[0].values[:, 0]
+    model, values = cls(), np.random.default_rng(0).standard_t(3, 1500)
     detector = type(model.detector)()
     defaults = {name: p.default for name, p in inspect.signature(cls).parameters.items()}
     assert dataclasses.asdict(detector).items() <= defaults.items()
@@ -119,6 +128,54 @@ def test_a_pipeline_gets_its_events_whole_and_is_left_untrained():
     data = sg.evaluate(model, iter(events))["data"]
     assert (data["events"], data["missing"], data["unlabelled"]) == (51, 1, 1)
     assert not model["OneClassSVM"].weights
+
+
+def test_one_of_ours_may_end_a_pipeline():
+    model = preprocessing.MinMaxScaler() | sgr.HalfSpaceTrees()
+    result = sg.evaluate(model, SHUTTLE)["results"][0]
+    expected = sg.Scorer()
+    for x, y in SHUTTLE:
+        expected.update(y, model["HalfSpaceTrees"].alarm_one(model.transform_one(x)))
+        model.learn_one(x)
+    assert counts(result["pooled"]) == counts(expected.to_dict())
+    assert expected.tp > 0
+
+
+@pytest.mark.parametrize("limits", [None, {"value": (0.0, 1.0)}], ids=str)
+def test_trees_that_have_learnt_are_run_as_fresh_ones(limits):
+    fresh, used = (anomaly.HalfSpaceTrees(n_trees=2, limits=limits) for _ in range(2))
+    used.learn_one({"value": 1.0})
+    values = np.random.default_rng(0).normal(500, 10, 400)
+    found, expected = (specs.like(model).build().run(values).scores for model in (used, fresh))
+    assert found.tolist() == expected.tolist()
+    assert ("min-max" in specs.like(used).describe()["rule"]) == (limits is None)
+
+
+def test_the_seed_reaches_every_part_of_a_union_for_series_and_logs():
+    def model():
+        union = feature_extraction.RBFSampler(n_components=3) + preprocessing.StandardScaler()
+        return union | anomaly.OneClassSVM()
+
+    values = np.random.default_rng(0).normal(size=50)
+    first, again, other = (specs.like(model(), s).build().run(values).scores for s in (1, 1, 2))
+    assert first.tolist() == again.tolist() != other.tolist()
+    assert RiverModel(model(), 7).model["TransformerUnion"]["RBFSampler"].seed == 7
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [
+        "river:ThresholdFilter",
+        "river:QuantileFilter",
+        anomaly.ThresholdFilter(sgr.Novelty(), 0.5, protect_anomaly_detector=False),
+    ],
+    ids=str,
+)
+def test_a_filter_finds_a_new_level_and_then_accepts_it(detector):
+    values = np.random.default_rng(0).normal(size=2000) + 30 * (np.arange(2000) >= 800)
+    alarms = specs.like(detector).build().run(values).alarms
+    assert alarms[800:820].any()
+    assert alarms[1500:].mean() < 0.05
 
 
 def test_the_seed_reaches_a_detector_within_a_pipeline_or_a_filter():

@@ -22,9 +22,8 @@ import math
 import os
 import pkgutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -43,6 +42,7 @@ FORMAT = 1
 _KINDS = {
     "Bank": "streamgauge.detectors.keyed:Bank",
     "EventScorer": "streamgauge:EventScorer",
+    "Keyed": "streamgauge.detectors:Keyed",
     "KeyedScorer": "streamgauge:KeyedScorer",
     "LateLabels": "streamgauge:LateLabels",
     "LogReader": "streamgauge.logs:LogReader",
@@ -201,13 +201,14 @@ def _decode(value: Any, arrays: _ArrayReader) -> Any:
 def _dump(obj: Any) -> tuple[str, dict[str, Any]]:
     kind = type(obj)
     if isinstance(obj, Detector):
-        return "Detector@2", {"name": _detector_name(kind), **obj.to_saved()}
-    if kind.__module__ == "streamgauge.river.detectors":
+        names = {ours: name for name, ours in BY_NAME.items()}
+        return "Detector@2", {"name": names.get(kind, _path_of(kind)), **obj.to_saved()}
+    river = sys.modules.get("streamgauge.river")
+    if river and issubclass(kind, river.RiverDetector):
+        ours = getattr(river, kind.__name__, None) is kind
         return "RiverDetector", {
-            "name": kind.__name__,
-            "parameters": obj._get_params(),
-            "features": getattr(obj, "_names", []),
-            "detector": obj.detector,
+            "name": kind.__name__ if ours else _path_of(kind),
+            **obj.to_saved(),
         }
     # A user's subclass would come back as its parent, so only our own are taken.
     if kind.__module__.startswith("streamgauge."):
@@ -225,15 +226,13 @@ def _restore(kind: str, state: dict[str, Any]) -> Any:
     tag, _, version = kind.partition("@")
     if tag == "Detector":
         state = upgraded(state, int(version or 1), [_in_one_buffer], tag)
-        return _detector_class(state["name"]).from_saved(state)
-    if kind == "RiverDetector" and state["name"] in (cls.__name__ for cls in BY_NAME.values()):
-        model = getattr(import_module("streamgauge.river"), state["name"])(**state["parameters"])
-        model.learn_one(dict.fromkeys(state["features"], 0.0))  # This is how it learns their names.
-        model.detector = state["detector"]
-        return model
+        return _class_of(state["name"], BY_NAME, Detector).from_saved(state)
+    if tag == "RiverDetector":
+        from streamgauge import river
+
+        return _class_of(state["name"], vars(river), river.RiverDetector).from_saved(state)
     if tag not in _KINDS:
-        name = state["name"] if kind.endswith("Detector") else tag
-        raise ValueError(f"this release does not know {name!r}; upgrade streamgauge")
+        raise ValueError(f"this release does not know {tag!r}; upgrade streamgauge")
     cls = pkgutil.resolve_name(_KINDS[tag])
     return cls.from_saved(upgraded(state, int(version or 1), getattr(cls, "UPGRADES", ()), tag))
 
@@ -247,24 +246,23 @@ def upgraded(state: Any, version: int, steps: Sequence[Callable[[Any], Any]], wh
     return state
 
 
-def _detector_name(cls: type[Detector]) -> str:
-    names = {ours: name for name, ours in BY_NAME.items()}
-    return names.get(cls, f"{cls.__module__}:{cls.__qualname__}")
+def _path_of(cls: type) -> str:
+    if "<locals>" in cls.__qualname__:
+        raise UsageError(f"cannot save a {cls.__name__}: its class is defined within a function")
+    return f"{cls.__module__}:{cls.__qualname__}"
 
 
-def _detector_class(name: str) -> type[Detector]:
-    """One of ours, or a user's whose module is already imported: a file must not run code."""
-    if name in BY_NAME:
-        return BY_NAME[name]
+def _class_of(name: str, ours: Mapping[str, Any], parent: type) -> Any:
+    """One of `ours`, or a user's whose module is already imported: a file must not run code."""
     module, _, path = name.partition(":")
-    if not path:
-        raise ValueError(f"this release does not know {name!r}; upgrade streamgauge")
-    found: Any = sys.modules.get(module)
-    for part in path.split("."):
+    found: Any = sys.modules.get(module) if path else ours.get(name)
+    for part in filter(None, path.split(".")):
         found = getattr(found, "__dict__", {}).get(part)
-    if not (isinstance(found, type) and issubclass(found, Detector)):
+    if isinstance(found, type) and issubclass(found, parent):
+        return found
+    if path:
         raise ValueError(f"it holds the detector {path} of the module {module}; import that first")
-    return found
+    raise ValueError(f"this release does not know {name!r}; upgrade streamgauge")
 
 
 def _in_one_buffer(saved: dict[str, Any]) -> dict[str, Any]:

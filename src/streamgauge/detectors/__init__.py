@@ -2,11 +2,14 @@
 
 from streamgauge.detectors.base import Detection, Detector
 from streamgauge.detectors.baselines import Always, Random
+from streamgauge.detectors.buffers import pack, take
 from streamgauge.detectors.gaussian import Gaussian
 from streamgauge.detectors.hst import HalfSpaceTrees
+from streamgauge.detectors.keyed import Keyed
 from streamgauge.detectors.novelty import Novelty
 from streamgauge.detectors.oesnn import OeSNN
 from streamgauge.detectors.shape import Shape
+from streamgauge.detectors.windowed import Windowed
 
 __all__ = [
     "BY_NAME",
@@ -15,10 +18,14 @@ __all__ = [
     "Detector",
     "Gaussian",
     "HalfSpaceTrees",
+    "Keyed",
     "Novelty",
     "OeSNN",
     "Random",
     "Shape",
+    "Windowed",
+    "pack",
+    "take",
 ]
 
 BY_NAME: dict[str, type[Detector]] = {

@@ -107,7 +107,9 @@ class Detector:
 
     def step(self, x: Any, learn: bool = True) -> tuple[float, bool]:
         """The score and alarm of one event, which is then learnt from."""
-        score, alarm = self._scan(self.as_events([x], self._width), None, STEP if learn else PEEK)
+        score, alarm = self._scan(
+            self.as_events(one_row(x), self._width), None, STEP if learn else PEEK
+        )
         return score.item(), alarm.item()
 
     def score_one(self, x: Any) -> float:
@@ -130,21 +132,12 @@ class Detector:
 
     def as_events(self, values: ArrayLike, width: int = 0) -> Floats:
         """`values` as a read-only array of shape (n, d), where d must be `width` if that is set."""
-        try:
-            if isinstance(values, np.ma.MaskedArray):
-                values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
-            array = np.asarray(values, np.float64, order="C")
-        except (OverflowError, TypeError, ValueError) as error:
-            raise DataError(f"values must be numbers: {error}") from None
-        if array.ndim not in (1, 2) or array.shape[1:] == (0,):
-            raise DataError(f"values have shape {array.shape}; it must be (n,) or (n, d)")
-        columns = array.shape[1] if array.ndim == 2 else 1
+        events = as_events(values)
+        columns = events.shape[1]
         if columns > 1 and not self.multivariate:
             raise DataError(f"{type(self).__name__} reads one series, not {columns} columns")
-        if width and columns != width and len(array):
+        if width and columns != width and len(events):
             raise DataError(f"an event has {columns} features, but earlier events had {width}")
-        events = (array if array.flags.aligned else array.copy()).reshape(len(array), columns)
-        events.flags.writeable = False  # As Arrow's are: one type, so one compiled loop.
         return events
 
     def parameters(self) -> dict[str, Any]:
@@ -211,6 +204,27 @@ class Detector:
             bounds = f"from {low} to {high}" if high < math.inf else f"of {low} or more"
             raise UsageError(f"{name} must be a number {bounds}, not {value!r}")
         setattr(self, name, float(value))
+
+
+def as_events(values: ArrayLike) -> Floats:
+    """`values` as a read-only array of shape (n, d). What is masked becomes NaN."""
+    try:
+        if isinstance(values, np.ma.MaskedArray):
+            values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
+        array = np.asarray(values, np.float64, order="C")
+    except (OverflowError, TypeError, ValueError) as error:
+        raise DataError(f"values must be numbers: {error}") from None
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise DataError(f"values have shape {array.shape}; it must be (n,) or (n, d)")
+    shape = array.shape if array.ndim == 2 else (len(array), 1)
+    events = (array if array.flags.aligned else array.copy()).reshape(shape)
+    events.flags.writeable = False  # As Arrow's are: one type, so one compiled loop.
+    return events
+
+
+def one_row(x: Any) -> Any:
+    """One event as a batch. In a list, a masked array would lose its mask."""
+    return x[None] if isinstance(x, np.ma.MaskedArray) else [x]
 
 
 def _flat(buffer: Floats, source: str) -> Floats:

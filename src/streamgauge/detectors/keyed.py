@@ -1,7 +1,7 @@
 """A detector for each of many keys, with all their states in a few large arrays."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, Self
@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from streamgauge._arrays import Bools, Floats, Ints, check_lengths, grown
 from streamgauge._errors import DataError, UsageError
-from streamgauge._jit import THREADS, kernel
+from streamgauge._jit import THREADS, brief, kernel
+from streamgauge._keys import KeyTable, as_key, distinct
 from streamgauge.detectors import base
-from streamgauge.detectors.base import Detection, Detector
+from streamgauge.detectors.base import Detection, Detector, Explanation
 from streamgauge.detectors.calling import (
     MAX_CAUSES,
     STEP,
@@ -92,6 +93,18 @@ def _run_groups(
                 causes[i, j] = named[k, j]
 
 
+@brief
+def _step(handle: Handle, address: int, size: int, event: Floats) -> tuple[float, bool]:
+    code, parameters, tables = handle
+    score, alarm = np.zeros(1), np.zeros(1, np.bool_)
+    if present(event, 0):
+        unread = np.empty((1, MAX_CAUSES), np.int32)
+        call(
+            code, parameters, (tables, floats_at(address, size), event, score, alarm, unread), STEP
+        )
+    return float(score[0]), bool(alarm[0])
+
+
 @kernel
 def _overwrite(addresses: Ints, fresh: Floats) -> None:
     for address in addresses:
@@ -125,6 +138,11 @@ class Bank:
 
     def __len__(self) -> int:
         return self._rows
+
+    @property
+    def width(self) -> int:
+        """As `Detector.width`."""
+        return self._width
 
     @classmethod
     def of(cls, detectors: Sequence[Detector]) -> Self:
@@ -164,6 +182,13 @@ class Bank:
             outputs = scores[block], alarms[block], named[block]
             self._run_mixed(program.handle, places[block], events[block], outputs)
         return found
+
+    def step(self, row: int, event: Floats) -> tuple[float, bool]:
+        """`run` for one event that `Detector.as_events` has checked, in less time."""
+        if self._program is None or not 0 <= row < self._rows or event.shape != (1, self._width):
+            score, alarm = self.run([row], event)
+            return score.item(), alarm.item()
+        return _step(self._program.handle, self._addresses[row], len(self._fresh), event)
 
     def _run_mixed(
         self, handle: Handle, rows: Ints, events: Floats, outputs: tuple[Floats, Bools, Causes]
@@ -254,6 +279,71 @@ class Bank:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_saved, (self.to_saved(),)
+
+
+class Keyed:
+    """A detector for each key, such as a host, with the parameters of `detector`.
+
+    Past `max_keys`, a new key takes the place of the one that has been idle longest. If that one
+    comes back, it starts afresh.
+
+    >>> from streamgauge.detectors import Gaussian
+    >>> hosts = Keyed(Gaussian(window=2))
+    >>> hosts.run(["a", "b", "a", "b"], [1, 50, 2, 51]).alarms
+    array([False, False, False, False])
+    >>> hosts.step("a", 50)[1], hosts.step("b", 50)[1]
+    (True, False)
+    """
+
+    def __init__(self, detector: Detector, max_keys: int | None = 100_000) -> None:
+        self._bank, self._keys = Bank(detector), KeyTable(max_keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._keys
+
+    @property
+    def dropped(self) -> int:
+        """How many keys have had to make room."""
+        return self._keys.dropped
+
+    def run(self, keys: Any, values: ArrayLike, causes: Causes | None = None) -> Detection:
+        """As `Detector.run`, where event i goes to the detector of `keys[i]`."""
+        events = self._bank.detector.as_events(values, self._bank.width)
+        names, places = distinct(keys, "keys")
+        check_lengths(keys=len(places), values=len(events))
+        base.check_causes(causes, len(events))
+        scores, alarms = found = base.nothing_found(len(events))
+        for part, rows, cleared in self._keys.admit(names, places):
+            self._bank.reset(cleared)
+            named = None if causes is None else causes[part]
+            scores[part], alarms[part] = self._bank.run(rows, events[part], named)
+        return found
+
+    def explain(self, keys: Any, values: ArrayLike) -> Explanation:
+        """As `run`, with the columns that raised each alarm, if the detector names them."""
+        events = self._bank.detector.as_events(values, self._bank.width)
+        causes = np.empty((len(events), MAX_CAUSES), np.int32)
+        return Explanation(*self.run(keys, events, causes), causes)
+
+    def step(self, key: Hashable, x: Any) -> tuple[float, bool]:
+        """The score and alarm of one event, which that key's detector then learns from."""
+        event = self._bank.detector.as_events(base.one_row(x), self._bank.width)
+        row, reused = self._keys.admit_one(as_key(key, "key"))
+        if reused:
+            self._bank.reset([row])
+        return self._bank.step(row, event)
+
+    def to_saved(self) -> dict[str, Any]:
+        return {"bank": self._bank, "keys": self._keys.to_saved()}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        self = cls(saved["bank"].detector)
+        self._bank, self._keys = saved["bank"], KeyTable.from_saved(saved["keys"])
+        return self
 
 
 def _as_rows(rows: ArrayLike) -> Ints:

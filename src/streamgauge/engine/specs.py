@@ -1,18 +1,29 @@
-"""How to make a fresh detector, from `NAME:key=value,...` or from an example of one."""
+"""How to make a fresh detector, from `NAME[:Class][:key=value,...]` or from an example of one."""
 
 import ast
 import dataclasses
+import inspect
 import math
+import re
+import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from streamgauge._errors import UsageError
+import numpy as np
+
+from streamgauge._errors import DataError, UsageError
+from streamgauge._user_code import Reference, blaming, keywords
 from streamgauge.detectors import BY_NAME, Detector
-from streamgauge.sources.streams import Stream
+from streamgauge.detectors.adapters import Adapter
+from streamgauge.detectors.windowed import Windowed
+from streamgauge.engine import makers
 
 MAX_SEEDS = 100
+_TRIAL_ROWS = 400  # Of synthetic noise, to find out whether a detector looks ahead.
+_COMMAS = re.compile(r",(?![^(\[]*[)\]])")  # Those that are not within brackets.
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class Spec:
     accepts: Sequence[str]
     parameters: Mapping[str, Any] = field(default_factory=dict)
     compiled: bool = True  # Otherwise it runs in Python, and holds the GIL.
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # Of a class that may not store them.
 
     def but(self, /, **changes: Any) -> "Spec":
         """The same with other parameters. Those that it does not `accept` are ignored."""
@@ -37,24 +49,64 @@ class Spec:
         return dataclasses.replace(self, parameters={**self.parameters, **changes})
 
     def build(self) -> Any:
-        """A detector: it has `run(values)` and `multivariate`."""
-        try:
+        """A `Detector` if it is `compiled`, and otherwise an `Adapter`."""
+        with blaming(self.name):
             return self.make(**self.parameters)
-        except (TypeError, ValueError) as error:
-            raise UsageError(f"{self.name}: {error}") from None
 
     def describe(self) -> dict[str, Any]:
-        """Every parameter in force and, if it is not the detector's own, the alarm rule."""
+        """Every parameter in force. For a foreign detector, also its alarm rule and `causal`."""
         built = self.build()
-        parameters = dataclasses.asdict(built) if self.compiled else built.model._get_params()
-        shown = {key: v if _fits_json(v) else _brief(v) for key, v in parameters.items()}
-        return {"parameters": shown, **({"rule": built.rule} if hasattr(built, "rule") else {})}
+        shown = {"parameters": self._in_force(built)}
+        if isinstance(built, Adapter):
+            return shown | {"rule": built.rule, "causal": self.causal}
+        return shown
 
     def settings(self) -> dict[str, Any]:
         """The class and every parameter, as plain data: equal for specs that build the same."""
         built = self.build()
-        kind = type(built if self.compiled else built.model)
-        return {"name": kind.__name__, **self.describe()["parameters"]}
+        kind = type(built.model if isinstance(built, Adapter) else built)
+        return {"name": kind.__name__, **self._in_force(built)}
+
+    def _in_force(self, built: Any) -> dict[str, Any]:
+        if isinstance(built, Detector):
+            values = built.parameters()
+        elif isinstance(built, Windowed):
+            outer = {"window": built.window, "train": built.train, "seed": built.seed}
+            values = makers.own_settings(built.model) | outer
+        elif makers.is_rivers(built.model):
+            values = built.model._get_params()
+        else:
+            values = {**self.defaults, **self.parameters}
+        return {key: v if _fits_json(v) else _brief(v) for key, v in values.items()}
+
+    @cached_property
+    def causal(self) -> bool:
+        """False if an event's score depends on later events. Give such a detector whole streams.
+
+        One that is handed batches is tried on noise, twice, with different second halves.
+        """
+        built = None if self.compiled else self.build()
+        if not (isinstance(built, Adapter) and built.sees_batches):
+            return True
+        spec, start = self, 0
+        if isinstance(built, Windowed):
+            if not built.train:
+                return False
+            start = min(built.train, built.window + _TRIAL_ROWS)
+            spec = dataclasses.replace(self, parameters={**self.parameters, "train": start})
+        return not any(_looks_ahead(spec, start, width) for width in (1, 3))
+
+
+def _looks_ahead(spec: Spec, start: int, width: int) -> bool:
+    values = np.random.default_rng(0).uniform(1, 2, (start + 2 * _TRIAL_ROWS, width))
+    changed, shared = values.copy(), start + _TRIAL_ROWS
+    changed[shared:] = changed[shared:] ** 4 - 1
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            found = [spec.build().run(x).scores[:shared] for x in (values, values, changed)]
+    except DataError:  # It does not take such values, so the trial says nothing.
+        return False
+    return np.allclose(found[0], found[1]) and not np.allclose(found[0], found[2])
 
 
 def _fits_json(value: Any) -> bool:
@@ -68,15 +120,38 @@ def _brief(value: Any) -> str:
             return f"{cls.__name__}({inner})"
         case dict():
             return repr(dict(value))
-    return getattr(value, "__name__", None) or str(value)
+    return getattr(value, "__name__", None) or re.sub(" at 0x[0-9a-fA-F]+", "", str(value))
+
+
+class SpecText(NamedTuple):
+    """The three parts of `NAME[:Class][:key=value,...]`.
+
+    >>> SpecText.of("river:LODA:n_bins=5")
+    SpecText(name='river', cls='LODA', rest='n_bins=5')
+    """
+
+    name: str
+    cls: str
+    rest: str
+
+    @staticmethod
+    def of(text: str) -> "SpecText":
+        name, _, rest = text.partition(":")
+        cls, _, after = rest.partition(":")
+        return SpecText(name, "", rest) if "=" in cls else SpecText(name, cls.strip(), after)
+
+    def settings(self, accepts: Sequence[str] | None) -> dict[str, Any]:
+        """The values by key. Only keys that it `accepts` are taken, or any if that is None."""
+        return read_settings(self.cls or self.name, self.rest, accepts)
 
 
 def literal(text: str) -> Any:
-    """A number, a bool or None as Python writes it, whatever its case; otherwise the text."""
+    """A Python literal, where true, false and none may be in any case; otherwise the text."""
+    text = text.strip()
     try:
-        return ast.literal_eval(text.strip().capitalize())
+        return ast.literal_eval(text.capitalize() if text.isalpha() else text)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return text.strip()
+        return text
 
 
 def check_seeds(seeds: int) -> None:
@@ -87,64 +162,73 @@ def check_seeds(seeds: int) -> None:
 def read_settings(name: str, text: str, accepts: Sequence[str] | None) -> dict[str, Any]:
     """`key=value,...` for the detector `name`, which `accepts` those keys, or any if None."""
     settings = {}
-    for setting in filter(None, text.split(",")):
+    for setting in filter(None, _COMMAS.split(text)):
         key, _, value = (part.strip() for part in setting.partition("="))
-        settings[key] = literal(value)
-        if settings[key] == "" or (accepts is not None and key not in accepts):
+        if not value or (accepts is not None and key not in accepts):
             keys = "" if accepts is None else f", with keys: {', '.join(accepts) or 'none'}"
             raise UsageError(f"{name} has no setting {key!r}; give key=value{keys}")
+        if key in settings:
+            raise UsageError(f"{name} is given {key} twice")
+        settings[key] = literal(value)
     return settings
 
 
 def parse(text: str, seed: int = 0) -> Spec:
-    """`oesnn`, `oesnn:window=300,epsilon=4`, or `river:HalfSpaceTrees:n_trees=25`."""
-    name, _, settings = text.partition(":")
-    if name.casefold() == "river":
-        from streamgauge.river import wrapper
+    """`oesnn:window=300`, `river:LODA`, `sklearn:IsolationForest` or `module:Name:key=value`."""
+    parts = SpecText.of(text)
+    family = parts.name.casefold()
+    source: Any
+    if family in BY_NAME:
+        source, parts = BY_NAME[family], SpecText(parts.name, "", text.partition(":")[2])
+    elif family == "river":
+        from streamgauge.river import adapter
 
-        name, _, settings = settings.partition(":")
-        cls = wrapper.detector_class(name)
-        make = partial(wrapper.from_class, cls)
-        spec = Spec(text, make, wrapper.settings_of(make(seed=None).model), compiled=False)
-    elif name.casefold() in BY_NAME:
-        spec = of_class(text, BY_NAME[name.casefold()])
+        source = adapter.find_class(parts.cls)
+    elif family == "sklearn":
+        source = sklearn_class(parts.cls)
+    elif parts.cls:
+        source = Reference.of(f"{parts.name}:{parts.cls}")
     else:
-        known = ", ".join(BY_NAME)
-        raise UsageError(f"unknown detector {name!r}; choose from {known} and river:ClassName")
-    named = read_settings(name, settings, spec.accepts)
-    spec = spec.but(seed=seed).but(**named)
-    spec.build()  # A wrong value is refused now, before any data is read.
-    # No grid may change a setting that the name states. Further seeds count on from a stated one.
-    return dataclasses.replace(
-        spec, accepts=[key for key in spec.accepts if key == "seed" or key not in named]
-    )
-
-
-def of_class(name: str, cls: type[Detector]) -> Spec:
-    return Spec(name, cls, [field.name for field in dataclasses.fields(cls)])
+        raise UsageError(
+            f"unknown detector {parts.name!r}; choose from {', '.join(BY_NAME)}, "
+            "river:ClassName, sklearn:ClassName and module:Name"
+        )
+    return _spec(text, source, seed, parts)
 
 
 def like(detector: Any, seed: int = 0) -> Spec:
-    """From a name, or from one of our detectors or River's, which is left as it is."""
+    """From a name, a class, or a detector that is left as it is.
+
+    A detector is one of ours, River's, scikit-learn's or PyOD's, or any object with `step`, with
+    `score_one` and `learn_one`, or with `run`.
+
+    >>> like(BY_NAME["gaussian"](window=50)).name
+    'gaussian:window=50'
+    """
     if isinstance(detector, str):
         return parse(detector, seed)
-    if isinstance(detector, Detector):
-        names = {cls: name for name, cls in BY_NAME.items()}
-        spec = of_class(names.get(type(detector), type(detector).__name__), type(detector))
-        return spec.but(**dataclasses.asdict(detector))
-    from river import base
+    if makers.is_rivers(detector):
+        from streamgauge.river import RiverDetector
 
-    from streamgauge.river import detectors, wrapper
+        # To River, a pipeline is an instance of its last step's class.
+        if issubclass(type(detector), RiverDetector) and detector.feature is None:
+            return like(detector.detector)
+    return _spec(makers.title(detector), detector, seed, SpecText("", "", ""))
 
-    if not isinstance(detector, base.Base):
-        raise UsageError(
-            f"{detector!r} is no detector: give a name, one of ours, or one of River's"
-        )
-    if isinstance(detector, detectors.Native) and getattr(detector, "feature", None) is None:
-        return like(detector.detector)
-    accepts = wrapper.settings_of(detector)
-    spec = Spec(str(detector), partial(wrapper.from_model, detector), accepts, compiled=False)
-    return spec.but(seed=seed if (own := getattr(detector, "seed", None)) is None else own)
+
+def named_apart(specs: Sequence[Spec]) -> list[Spec]:
+    """The same, with a number after each name that is already taken."""
+    counts: Counter[str] = Counter()
+    renamed = []
+    for spec in specs:
+        counts[spec.name] += 1
+        name = spec.name if counts[spec.name] == 1 else f"{spec.name} ({counts[spec.name]})"
+        renamed.append(dataclasses.replace(spec, name=name))
+    return renamed
+
+
+def of_class(name: str, cls: type[Detector]) -> Spec:
+    return Spec(name, cls, list(keywords(cls)))
 
 
 def default_detector(width: int, seed: int = 0) -> Spec:
@@ -153,5 +237,38 @@ def default_detector(width: int, seed: int = 0) -> Spec:
     return parse("novelty" if width == 1 else several, seed)
 
 
-def default_for(stream: Stream, seed: int = 0) -> Spec:
+def default_for(stream: Any, seed: int = 0) -> Spec:
     return default_detector(len(next(stream.chunks()).columns), seed)
+
+
+def sklearn_class(name: str) -> Any:
+    """scikit-learn's estimator of that name, whatever its case."""
+    from sklearn.utils import all_estimators
+
+    for known, cls in all_estimators():
+        if known.casefold() == name.casefold():
+            return cls
+    raise UsageError(f"scikit-learn has no estimator {name!r}")
+
+
+def _spec(name: str, source: Any, seed: int, text: SpecText) -> Spec:
+    """`source` is a detector, a class or function that makes one, or a `Reference` to either."""
+    target = makers.loaded(source)
+    own = makers.own_settings(target)
+    takes_any = makers.makes(target) and inspect.getfullargspec(target).varkw is not None
+    given = {key: value for key, value in text.settings(None).items() if takes_any or key in own}
+    with blaming(name):
+        model = makers.instance(target, given)
+    added = makers.added_settings(model, own)
+    accepts = list(dict.fromkeys([*own, *given, *added]))
+    defaults = {key: value for key, value in own.items() if value is not inspect.Parameter.empty}
+    spec = Spec(
+        name, makers.Maker(source, added), accepts, {}, isinstance(model, Detector), defaults
+    )
+    if not makers.makes(target) and own.get("seed") is not None:
+        seed = own["seed"]
+    named = text.settings(accepts)
+    spec = spec.but(seed=seed).but(**named)
+    spec.build()  # A wrong value is refused now, before any data is read.
+    # No grid may change a setting that the name states. Further seeds count on from a stated one.
+    return dataclasses.replace(spec, accepts=[k for k in accepts if k == "seed" or k not in named])

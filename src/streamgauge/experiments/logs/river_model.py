@@ -2,42 +2,38 @@
 
 import math
 from collections import Counter
-from importlib import import_module
 from typing import Any
 
 import numpy as np
-from river import base, compose, stats
+from river import stats
 
 from streamgauge._errors import UsageError
+from streamgauge._user_code import keywords
+from streamgauge.detectors import top_scores
 from streamgauge.detectors.base import Detection
 from streamgauge.logs import Sessions
 from streamgauge.logs.sessions import ANOMALY, UNLABELLED
-from streamgauge.river import wrapper
+from streamgauge.river import adapter
 
 _MODULES = ("anomaly", "tree", "forest", "linear_model", "naive_bayes", "neighbors", "ensemble")
-_QUANTILE, _RECENT = 0.99, 1000
 
 
 def river_class(name: str) -> Any:
     """The detector or classifier of that name, whatever its case."""
-    for module in (import_module(f"river.{module}") for module in _MODULES):
-        for known in module.__all__:
-            if known.casefold() == name.casefold() and isinstance(getattr(module, known), type):
-                return getattr(module, known)
-    raise UsageError(f"there is no {name!r} in River's {', '.join(_MODULES)}")
+    return adapter.find_class(name, _MODULES)
 
 
 def from_class(cls: Any, /, **parameters: Any) -> "RiverModel":
-    if issubclass(cls, base.AnomalyFilter):
-        return RiverModel(wrapper.from_class(cls, **parameters).model)
-    return RiverModel(cls(**parameters))
+    own = {name: value for name, value in parameters.items() if name in keywords(cls)}
+    return RiverModel(cls(**adapter.usual(cls) | own), parameters.get("seed", 0))
 
 
 class RiverModel:
     """Hands a copy of `model` the count of each event learnt so far, and one of all other events.
 
-    A detector gets each count c as c / (1 + c), since several need values from 0 to 1. Unless it is
-    a filter, it alarms above the 99th percentile of the scores of the sessions it has learnt from.
+    A detector gets each count c as c / (1 + c), since several need values from 0 to 1. One that
+    judges a target gets the session's length as that. Unless it is a filter, it alarms above the
+    99th percentile of the scores of the sessions it has learnt from.
 
     >>> from river.naive_bayes import MultinomialNB
     >>> sessions = Sessions.of(["ab", "axx", "ab", "axx"], labels=[0, 1, 0, 1])
@@ -47,21 +43,18 @@ class RiverModel:
     array([False,  True])
     """
 
-    def __init__(self, model: Any) -> None:
-        self.model = model.clone()
-        last = self.model
-        while isinstance(last, compose.Pipeline):
-            last = list(last.steps.values())[-1]
-        self.supervised = isinstance(last, base.Classifier)
-        if not (self.supervised or hasattr(last, "score_one")):
-            raise UsageError(f"{type(last).__name__} is no anomaly detector or classifier")
-        self._filter = last if isinstance(last, base.AnomalyFilter) else None
-        core = last.anomaly_detector if self._filter else last
-        # A detector that takes (x, y) judges y. Here that is the session's length.
-        self._judges_length = isinstance(core, base.SupervisedAnomalyDetector)
+    def __init__(self, model: Any, seed: int = 0) -> None:
+        """`seed` is for each part of `model` that has none."""
+        self.model = adapter.seeded(model, seed)
+        self._parts = adapter.Anatomy(self.model)
+        self.supervised = self._parts.classifies
+        if not (self.supervised or self._parts.detects):
+            name = type(self._parts.last).__name__
+            raise UsageError(f"{name} is no anomaly detector or classifier")
         self._zeros: dict[str, float] = {"other": 0.0}
         self._known: list[str] = []
-        self._threshold, self._recent = math.inf, stats.RollingQuantile(_QUANTILE, _RECENT)
+        self._threshold = math.inf
+        self._recent = stats.RollingQuantile(top_scores.TOP, top_scores.RECENT)
 
     def fit(self, sessions: Sessions) -> None:
         self._known = sessions.vocabulary.continuing(self._known)
@@ -71,8 +64,8 @@ class RiverModel:
             self._learn(events, label)
         if len(train) and not self.supervised:
             scores = self.detect(train).scores
-            self._threshold = float(np.quantile(scores, _QUANTILE))
-            for score in scores[-_RECENT:].tolist():
+            self._threshold = float(np.quantile(scores, top_scores.TOP))
+            for score in scores[-top_scores.RECENT :].tolist():
                 self._recent.update(score)
 
     def detect(self, sessions: Sessions) -> Detection:
@@ -108,21 +101,19 @@ class RiverModel:
         if self.supervised:
             return (self._zeros | counts,)
         x = self._zeros | {name: count / (1 + count) for name, count in counts.items()}
-        return (x, len(events)) if self._judges_length else (x,)
+        return (x, len(events)) if self._parts.judges_target else (x,)
 
     def _learn(self, events: list[int], label: int) -> None:
-        self.model.learn_one(*self._arguments(events), *[bool(label)] * self.supervised)
+        if self.supervised:
+            self.model.learn_one(*self._arguments(events), bool(label))
+        else:
+            self.model.learn_one(*self._arguments(events))
 
     def _judge(self, events: list[int]) -> tuple[float, bool]:
         arguments = self._arguments(events)
         if self.supervised:
-            alarm = bool(self.model.predict_one(*arguments))
-            try:
-                return self.model.predict_proba_one(*arguments).get(True, 0.0), alarm
-            except NotImplementedError:
-                return float(alarm), alarm
-        score = float(self.model.score_one(*arguments))
-        score = 0.0 if math.isnan(score) else score
-        return score, bool(
-            self._filter.classify(score) if self._filter else score > self._threshold
-        )
+            return self._parts.predict(*arguments)
+        score = self._parts.score(*arguments)
+        if self._parts.filter:
+            return score, bool(self._parts.filter.classify(score))
+        return score, score > self._threshold
