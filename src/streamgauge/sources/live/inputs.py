@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from streamgauge._errors import UsageError
-from streamgauge.sources.live.follow import Followed, Lines, Pipe
+from streamgauge.sources.live.follow import Lines, Pipe
+from streamgauge.sources.live.rotation.followed import Followed
 
 
 def open_lines(
@@ -27,7 +28,7 @@ def open_lines(
         raise UsageError(f"{path} is a folder; give a file")
     if _is_pipe(path):
         return Pipe(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
-    return Followed(path, position, follow=follow, lost=warn)
+    return Followed(path, position, follow=follow, warn=warn)
 
 
 def identity(source: str | None) -> str | None:
