@@ -19,7 +19,7 @@ from typing import Any, BinaryIO, NoReturn, Self
 
 from streamgauge._errors import UsageError
 from streamgauge._files import draft_of, locked, replacing
-from streamgauge.saving import load, save
+from streamgauge.saving import load, save, write
 
 # The rest after a save, in multiples of the time it took. That leaves saving 4% of the time.
 _REST = 24
@@ -159,7 +159,8 @@ def _write_and_exit(state: Any, file: BinaryIO, complain: int) -> NoReturn:
             signal.signal(stop, signal.SIG_IGN)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(_PATIENCE)
-        save(state, file.name)
+        write(state, file)
+        file.flush()
         status = 0
     except OSError as error:
         os.write(complain, json.dumps([error.errno, error.strerror]).encode())
