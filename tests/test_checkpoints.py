@@ -14,14 +14,7 @@ import pytest
 import streamgauge as sg
 from streamgauge._files import replacing
 from streamgauge.engine.checkpoints import Checkpoint
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-    return found
+from tests.servers import until
 
 
 @pytest.fixture

@@ -29,7 +29,11 @@ class Lines(ABC):
     """A source of lines: a pipe, a file, Kafka or Prometheus."""
 
     ended = False
-    waiting: str | None = None  # Why a server gives nothing at present, if it is at fault.
+
+    @property
+    def waiting(self) -> str | None:
+        """What is wrong with the server that is being waited for, if one is."""
+        return None
 
     @abstractmethod
     def read(self, size: int, timeout: float) -> Block:

@@ -249,8 +249,9 @@ class Followed(Lines):
         return dataclasses.replace(self._trail, earlier=marks)
 
     def _survey(self, mark: Mark, held: LogFile | None = None) -> Survey:
-        known = [*self._folders, self._trail.folder, held and held.folder()]
-        return survey_near(self._path, [*map(Path, filter(None, known))], mark, self._whole_trail())
+        known = [*self._folders, self._trail.folder, held.folder() if held else None]
+        folders = [Path(folder) for folder in known if folder]
+        return survey_near(self._path, folders, mark, self._whole_trail())
 
 
 def _written_within(stat: os.stat_result, seconds: float) -> bool:

@@ -56,8 +56,12 @@ class Listing:
     def __init__(
         self, live: Path, known: Sequence[Path], inode: int, *, beside: bool = False
     ) -> None:
-        self._list = lambda: _relatives(live, _folders_near(live, known, beside), inode)
+        self._live, self._known, self._inode, self._beside = live, known, inode, beside
         self.files = self._list()
+
+    def _list(self) -> list[Relative]:
+        folders = _folders_near(self._live, self._known, self._beside)
+        return _relatives(self._live, folders, self._inode)
 
     def changed(self) -> bool:
         """Whether files have been rotated since, so that what was concluded may not hold."""

@@ -1,0 +1,1 @@
+"""Kafka topics as lines. Only `consumer` needs the kafka extra."""

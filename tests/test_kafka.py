@@ -1,0 +1,177 @@
+"""Kafka as a source, against librdkafka's mock cluster."""
+
+import ctypes
+import json
+import random
+from contextlib import ExitStack, closing
+
+import pytest
+
+import streamgauge as sg
+from streamgauge.sources.live.inputs import identity, open_lines
+from streamgauge.sources.live.kafka import consumer
+from tests.servers import MockKafka, until
+
+
+@pytest.fixture
+def kafka():
+    with closing(MockKafka()) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def warnings():
+    return []
+
+
+@pytest.fixture
+def opened(kafka, warnings):
+    with ExitStack() as stack:
+
+        def open_it(url, position=None, follow=False, **more):
+            position = json.loads(json.dumps(position))
+            lines = open_lines(url, position, follow=follow, warn=warnings.append, **more)
+            return stack.enter_context(closing(lines))
+
+        yield open_it
+
+
+def numbers(*span):
+    return [b"%d" % number for number in range(*span)]
+
+
+def read(lines, count=None, size=1 << 16):
+    """To the end, or until `count` lines have come."""
+    found = []
+
+    def enough():
+        found.extend(lines.read(size, 0.01).data.splitlines())
+        return lines.ended or (count is not None and len(found) >= count)
+
+    until(enough)
+    return found
+
+
+def test_topics_are_read_from_their_start_to_where_they_ended(kafka, opened, warnings):
+    url = kafka.topic("a", 3) + ",b"
+    kafka.topic("b", 2)
+    kafka.send("a", numbers(100), 3)
+    kafka.send("b", numbers(100, 110))
+    lines = opened(url)
+    kafka.send("b", [b"later", b"later"], 2)
+    assert sorted(read(lines)) == sorted(numbers(110))
+    assert (read(opened(url, lines.position())), warnings) == ([b"later", b"later"], [])
+
+
+def test_each_message_counts_once_across_kills(kafka, opened, warnings):
+    url, rng = kafka.topic("a", 4), random.Random(0)
+    position, counted = None, []
+    for start in range(0, 1200, 200):
+        kafka.send("a", numbers(start, start + 200), 4)
+        lines = opened(url, position, follow=True)
+        counted += read(lines, rng.randrange(1, 150), size=50)
+        position = lines.position()
+        read(lines, 1, size=50)  # These are lost with the process.
+    counted += read(opened(url, position))
+    assert (sorted(counted), warnings) == (sorted(numbers(1200)), [])
+
+
+def test_a_backlog_comes_in_time_order_in_bounded_memory(kafka, opened, monkeypatch, tmp_path):
+    monkeypatch.setattr(consumer, "_QUEUED", 3000)
+    monkeypatch.setattr(consumer, "_FETCH", 50)
+    (tmp_path / "small").write_text("max.partition.fetch.bytes=1000\n")
+    url = kafka.topic("a", 3)
+    for start in range(0, 3000, 300):
+        for number in range(start, start + 300):
+            partition = 0 if number % 10 else 1 + number % 20 // 10
+            kafka.produce("a", b"%d" % number, partition=partition, timestamp=number + 1)
+        kafka.send("a", [])
+    assert read(opened(url, settings=tmp_path / "small"), size=200) == numbers(3000)
+
+
+def test_processes_split_the_partitions(kafka, opened):
+    url = kafka.topic("a", 5)
+    kafka.send("a", numbers(50), 5)
+    first, second = (read(opened(f"{url}?share={share}/2")) for share in (1, 2))
+    assert (len(first), sorted(first + second)) == (30, sorted(numbers(50)))
+    assert identity(f"{url}?share=1/2") != identity(f"{url}?share=2/2")
+
+
+def test_a_message_is_a_line_however_it_is_laid_out(kafka, opened):
+    url = kafka.topic("a", 1)
+    kafka.send("a", [b'{\r\n"a":1}', None, b"", b"1,0\n0,1\n", b"\x02\xff\n\x00"])
+    assert read(opened(url)) == [b'{ "a":1}', b"1,0", b"0,1", b"\x02\xff \x00"]
+
+
+def test_a_broker_that_goes_away_is_waited_for(kafka, opened, warnings, monkeypatch):
+    monkeypatch.setattr(consumer, "_ANSWER", 0.5)
+    lines = opened(kafka.topic("a", 1), follow=True)
+    kafka.send("a", [b"before"])
+    assert read(lines, 1) == [b"before"]
+    kafka.call("broker_set_down", 1)
+    until(lambda: not lines.read(99, 0.01).lines and lines.waiting)
+    kafka.call("broker_set_up", 1)
+    kafka.send("a", [b"after"])
+    assert read(lines, 1) == [b"after"]
+    until(lambda: not lines.read(99, 0.01).lines and not lines.waiting)
+    assert ["waiting" in warnings[0], "reading again" in warnings[-1]] == [True, True]
+
+
+def test_a_missing_topic_is_an_error_or_is_waited_for(kafka, opened, warnings):
+    url = kafka.topic("a", 1)
+    kafka.send("a", [b"1"])
+    kafka.call("topic_set_error", "a", 3)
+    with pytest.raises(sg.DataError, match="Unknown topic"):
+        opened(url)
+    lines = opened(url, follow=True)
+    assert "Unknown topic" in warnings[0]
+    kafka.call("topic_set_error", "a", 0)
+    assert read(lines, 1) == [b"1"]
+
+
+def test_deleted_messages_are_reported(kafka, opened, warnings):
+    url = kafka.topic("a", 1)
+    kafka.send("a", numbers(3))
+    read(lines := opened(url))
+    for start in range(12):  # The mock keeps the last 5 MB.
+        kafka.send("a", [b"%d" % start + b" " * 900_000])
+    kept = read(opened(url, lines.position()))
+    assert 0 < len(kept) < 12
+    assert f"{12 - len(kept)} messages were deleted" in warnings[0]
+
+
+def test_an_offset_that_is_refused_in_passing_is_asked_for_again(kafka, opened, warnings):
+    lines = opened(kafka.topic("a", 1), follow=True)
+    kafka.send("a", numbers(3))
+    assert read(lines, 3) == numbers(3)
+    fetch, out_of_range = ctypes.c_int16(1), (ctypes.c_int * 1)(1)
+    kafka.call("push_request_errors_array", fetch, ctypes.c_size_t(1), out_of_range)
+    for start in (3, 6):
+        kafka.send("a", numbers(start, start + 3))
+        assert read(lines, 3) == numbers(start, start + 3)
+    assert warnings == []
+
+
+def test_offsets_of_another_cluster_are_refused(kafka, opened):
+    position = opened(kafka.topic("a", 1)).position()
+    with closing(MockKafka()) as other, pytest.raises(sg.UsageError, match="not the cluster"):
+        opened(other.topic("a", 1), position)
+
+
+@pytest.mark.parametrize(
+    ("address", "settings", "why"),
+    [
+        ("kafka://{}", "", "not of the form"),
+        ("kafka://{}/a?share=0/2", "", "1/3, 2/3 and 3/3"),
+        ("kafka://{}/a?password=hunter2", "", "not of the form"),
+        ("kafka://ann:hunter2@{}/a", "", "takes no login"),
+        ("kafka://{}/a", "sasl.password hunter2", "line 1: write each"),
+        ("kafka://{}/a", "sasl.pasword=hunter2", "sasl.pasword"),
+        ("kafka://{}/a", "sasl.password=hunter2\nsecurity.protocol=hunter2", "security.protocol"),
+    ],
+)
+def test_mistakes_are_named_without_secrets(kafka, opened, tmp_path, address, settings, why):
+    (tmp_path / "settings").write_text(settings)
+    with pytest.raises(sg.UsageError, match=why) as raised:
+        opened(address.format(kafka.brokers), settings=tmp_path / "settings")
+    assert "hunter2" not in str(raised.value)

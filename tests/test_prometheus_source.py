@@ -1,0 +1,189 @@
+"""Prometheus as a source, against the real server."""
+
+import base64
+import http.server
+import json
+import shutil
+import subprocess
+import threading
+import time
+import urllib.request
+from contextlib import closing
+
+import pytest
+
+import streamgauge as sg
+from streamgauge._secrets import without_secrets
+from streamgauge.sources.live.inputs import identity, open_lines
+from streamgauge.sources.live.prometheus import Query
+from streamgauge.sources.live.prometheus.answers import as_table
+from tests.servers import RealPrometheus, until
+
+START, POINTS = 1_700_000_000, 12_000  # The server answers with at most 11,000.
+WHOLE = {"start": str(START), "end": str(START + 10 * (POINTS - 1)), "step": "10s"}
+EXPECTED = [
+    {"time": START + 10 * i, "series": f'load{{host="{host}"}}', "host": host, "value": i + part}
+    for i in range(POINTS)
+    for host, part in (("a", 0.0), ("b", 0.5))
+]
+
+
+def samples():
+    for row in sorted(EXPECTED, key=lambda row: row["host"]):
+        yield f"{row['series']} {row['value']} {row['time']}"
+    yield f'odd{{value="x",label="é\\"\\n"}} NaN {START}'
+    for end in "ab":
+        yield f'long{{path="{"x" * 300}{end}"}} 1 {START}'
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, need):
+    need(shutil.which("prometheus") and shutil.which("promtool"), "needs Prometheus")
+    folder = tmp_path_factory.mktemp("prometheus")
+    with closing(RealPrometheus(folder, samples(), "--query.max-samples=9000")) as running:
+        yield running
+
+
+def opened(url, *expressions, position=None, follow=False, warn=print, settings=None, **times):
+    query = Query(expressions, **times)
+    return open_lines(url, position, follow=follow, warn=warn, settings=settings, query=query)
+
+
+def read(lines, count=None, size=1 << 20):
+    rows = []
+
+    def enough():
+        rows.extend(map(json.loads, lines.read(size, 0.01).data.splitlines()))
+        return lines.ended or (count is not None and len(rows) >= count)
+
+    until(enough)
+    return rows
+
+
+def test_pages_pass_the_limits_on_points_and_on_samples(server):
+    assert read(opened(server.url, "load", **WHOLE)) == EXPECTED
+
+
+def test_a_position_resumes_at_the_next_step(server):
+    first = opened(server.url, "load", **WHOLE)
+    rows = read(first, 101, size=1000)
+    rest = read(opened(server.url + "/api/v1/", "load", position=first.position(), **WHOLE))
+    assert rows + rest == EXPECTED
+
+
+def test_names_and_labels_of_every_kind(server):
+    once = {"start": str(START), "end": "2023-11-14T22:13:20Z"}
+    odd, long_a, long_b, *sums = read(
+        opened(server.url, "odd", "long", "sum(load)", "max(load)", **once)
+    )
+    assert (odd["exported_value"], odd["exported_label"], odd["value"]) == ("x", 'é"\n', None)
+    assert (len(long_a["series"]), long_a["series"] != long_b["series"]) == (256, True)
+    assert [row["series"] for row in sums] == ["sum(load)", "max(load)"]
+
+
+def test_a_saved_answer_gives_the_same_rows(server):
+    asked = f"query=load&start={START}&end={START + 90}&step=10"
+    with urllib.request.urlopen(f"{server.url}/api/v1/query_range?{asked}") as answer:
+        assert as_table(json.load(answer)).to_pylist() == EXPECTED[:20]
+    span = [f"--start={START}", f"--end={START + 90}", "--step=10s"]
+    command = ["promtool", "query", "-o", "json", "range", *span, server.url, "load"]
+    assert as_table(json.loads(subprocess.check_output(command))).to_pylist() == EXPECTED[:20]
+    with pytest.raises(sg.DataError, match="not the answer"):
+        as_table({"data": {"resultType": "scalar", "result": [1, "2"]}})
+
+
+def test_following_waits_for_a_server_that_goes_away_and_skips_no_step(server):
+    warnings = []
+    lines = opened(server.url, "vector(time())", step="100ms", follow=True, warn=warnings.append)
+    rows = read(lines, 2)
+    server.close()
+    try:
+        until(lambda: rows.extend(read(lines, 0)) or lines.waiting)
+    finally:
+        server.start()
+    back = time.time()
+    until(lambda: rows.extend(read(lines, 0)) or rows[-1]["time"] > back)
+    steps = [round(row["value"] * 10) for row in rows]
+    assert steps == [*range(steps[0], steps[-1] + 1)]
+    assert ["waiting" in warnings[0], "reading again" in warnings[1]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("path", "query", "error", "why"),
+    [
+        ("", Query(), sg.UsageError, "give --query"),
+        ("", Query(("load{",)), sg.UsageError, "parse error"),
+        ("", Query(("lod",)), sg.DataError, "no series"),
+        ("", Query(("load + on() load",), **WHOLE), sg.DataError, "duplicate series"),
+        ("", Query(("load",), start="soon"), sg.UsageError, "--start must be a time"),
+        ("", Query(("load",), start="1h", end="2h"), sg.UsageError, "not be later"),
+        ("/nothing", Query(("load",)), sg.DataError, "as a Prometheus server"),
+    ],
+)
+def test_mistakes_are_named_without_secrets(server, path, query, error, why):
+    url = f"http://ann:hunter2@{server.address}{path}?token=hunter3"
+    with pytest.raises(error, match=why) as raised:
+        read(open_lines(url, None, follow=False, warn=print, query=query))
+    assert "hunter" not in str(raised.value) + identity(url, query)
+
+
+@pytest.fixture
+def gate():
+    """A server that refuses every login and repeats it, but redirects from /moved."""
+    seen = []
+
+    class Gate(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append(self.headers)
+            self.send_response(302 if self.path.startswith("/moved") else 401)
+            self.send_header("Location", "/")
+            self.end_headers()
+            self.wfile.write(json.dumps({"error": self.headers["Authorization"]}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Gate) as running:
+        threading.Thread(target=running.serve_forever, args=[0.01]).start()
+        yield f"127.0.0.1:{running.server_port}", seen
+        running.shutdown()
+
+
+BASIC = "Basic " + base64.b64encode(b"ann:p@ss/w#rd").decode()
+
+
+@pytest.mark.parametrize(
+    ("login", "settings", "sent"),
+    [
+        ("ann:p%40ss%2Fw%23rd@", "", BASIC),
+        ("ann:p@ss/w#rd@", "", BASIC),
+        ("", "username=ann\npassword = p@ss/w#rd", BASIC),
+        ("", "token=abc==", "Bearer abc=="),
+    ],
+)
+def test_a_login_is_sent_and_never_shown(gate, tmp_path, login, settings, sent):
+    address, seen = gate
+    (tmp_path / "settings").write_text(settings + "\nheader.X-Scope-OrgID=team")
+    for path in ("", "/moved"):
+        with pytest.raises(sg.DataError, match="refuses the login") as raised:
+            read(opened(f"http://{login}{address}{path}", "up", settings=tmp_path / "settings"))
+        assert sent.split()[1] not in str(raised.value)
+    assert [headers["Authorization"] for headers in seen] == [sent, sent, None]
+    assert seen[0]["X-Scope-OrgID"] == "team"
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("http://hunter2@host", "http://***@host"),
+        ("cannot open 'HTTPS://a:hun'ter@2@host/x'", "cannot open 'HTTPS://***@host/x'"),
+        ("http:/a:hunter2@host:9090 not found", "http:/***@host:9090 not found"),
+        ("a:hunter2@host:9090 not found", "***@host:9090 not found"),
+        ("http://host/?a=hunter2&b=2: failed", "http://host/?a=***&b=***: failed"),
+        ("http://host/?key=hunter@2", "http://***"),
+        ("--url=redis://:hunter2@host", "--url=redis://***@host"),
+        ("run http://host:9090 --query 'up @ 60' a@b.csv -d hst:trees=3", None),
+    ],
+)
+def test_secrets_are_hidden_in_any_text(text, shown):
+    assert without_secrets(text) == (shown or text)
