@@ -332,6 +332,17 @@ def test_a_writer_that_keeps_its_offset_in_an_emptied_file(rotated, follow):
     assert follower.warnings == []
 
 
+def test_a_clock_that_is_set_back(path, follow):
+    follower = follow(path)
+    for second, name in enumerate(["e.jsonl.3", "e.jsonl.2", "e.jsonl.1"], 1):
+        append(path, f"{second}\n")
+        os.utime(path, (second, second))
+        follower.read(times=2 if second == 1 else 0)
+        path.rename(path.with_name(name))
+    follower.read()
+    assert (follower.text.split(), follower.warnings) == (["1", "2", "3"], [])
+
+
 def test_a_link_that_is_moved_on(tmp_path, follow):
     (link := tmp_path / "current").symlink_to("monday")
     append(link, "a\n")

@@ -71,9 +71,9 @@ class Followed(Lines):
         if not file.intact() or (is_live and self._in_doubt(chunk) and self._was_copied()):
             self._go_to_copy()
             return NO_LINES
+        if is_live and live and live.st_mtime_ns != file.stat.st_mtime_ns:
+            self._trail.since = live.st_mtime_ns
         block = file.accept(chunk)
-        if is_live and live:
-            self._trail.since = max(self._trail.since, min(live.st_mtime_ns, time.time_ns()))
         if chunk:
             return block
         if not is_live and (moved := self._move_on(live)) is not None:

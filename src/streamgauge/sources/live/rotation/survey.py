@@ -105,9 +105,9 @@ class Survey:
         recent = [file for file in self._free if file.changed_since(mark.modified)]
         credible = [f for f in recent if f.inode == mark.inode or self._credible(f, self._trail)]
         unread = [f for f in credible if f.inode == mark.inode or self._unread(f)]
-        others = [] if mark.weak and not mark.line else self._free[::-1]
-        if mark.weak:
-            others = [file for file in others if file.kinship or file.inode == mark.inode]
+        # Times can be set back and names can be anything. Then content or the inode must tell.
+        others = [f for f in reversed(self._free) if f.inode == mark.inode or not mark.weak]
+        others.sort(key=lambda file: file.inode != mark.inode)
         holders = (file for file in (*unread, *others) if self._holds(file, mark))
         return next(holders, None) or self._short_copy(mark)
 
