@@ -247,7 +247,7 @@ def test_ten_million_calls_leak_nothing():
             auc.update(False, weight)
             scorer.f1, scorer.tp, scorer.metrics(), auc.value
 
-    watched = [None, True, False, np.False_, weight, scorer, auc, scorer._cells, auc._state]
+    watched = [None, True, False, np.False_, weight, scorer, auc, scorer._cells, auc._tree]
     assert_no_leak(work, 10_000_000, watched)
 
 

@@ -60,11 +60,11 @@ _AVAILABLE = (
 )
 
 # Machine code is kept on disk, so it may hold no address. It finds these objects in a table.
-_NUMPY_NUMBERS = (np.float64, np.int64, np.float32, np.int32, np.int8, np.uint8)
+_NUMPY_NUMBERS = (np.float64, np.int64, np.int32, np.float32, np.int8, np.uint8)
 _KNOWN = (None, False, True, np.False_, np.True_, float, int, tuple, list, dict, np.ndarray)
 _KNOWN_NAMES = ("__get__", "__set__", "__delete__")
 _NONE, _FALSE, _TRUE, _NUMPY_FALSE, _NUMPY_TRUE, _FLOAT, _INT, _TUPLE, _LIST, _DICT = range(10)
-_ARRAY, _GET, _SET, _DELETE, _FLOAT64, _INT64 = range(10, 16)
+_ARRAY, _GET, _SET, _DELETE, _FLOAT64, _INT64, _INT32 = range(10, 17)
 _KNOWN_COUNT = _FLOAT64 + len(_NUMPY_NUMBERS)
 
 # Where fields lie, in words from the start of an object or float, an array, and a dtype.
@@ -227,15 +227,21 @@ def number(ref: Ref) -> float:
 
 
 @inline
-def _vector(ref: Ref, dtype: Any, scalar_type: int, flags: int) -> Any:
-    fields, data, size = _words(ref), 0, 0
-    if (
+def _is_array(ref: Ref, ndim: int, scalar_type: int, flags: int) -> bool:
+    fields = _words(ref)
+    return bool(
         fields[_TYPE] == _known(_ARRAY)
-        and _pointer(ref + _NDIM * _WORD, np.intc)[0] == 1
+        and _pointer(ref + _NDIM * _WORD, np.intc)[0] == ndim
         and _pointer(ref + _FLAGS * _WORD, np.intc)[0] & flags == flags
         and _words(fields[_DTYPE])[_SCALAR_TYPE] == _known(scalar_type)
         and _pointer(fields[_DTYPE], np.uint8)[_BYTE_ORDER] != _SWAPPED
-    ):
+    )
+
+
+@inline
+def _vector(ref: Ref, dtype: Any, scalar_type: int, flags: int) -> Any:
+    fields, data, size = _words(ref), 0, 0
+    if _is_array(ref, 1, scalar_type, flags):
         data, size = fields[_DATA], _words(fields[_SHAPE])[0]
     return carray(_pointer(data, dtype), size)
 
@@ -250,6 +256,15 @@ def floats(ref: Ref) -> Any:
 def ints(ref: Ref) -> Any:
     """As `floats`, for int64."""
     return _vector(ref, np.int64, _INT64, _WRITABLE)
+
+
+@inline
+def int32_rows(ref: Ref, columns: int) -> Any:
+    """As `floats`, for an int32 array of shape (n, columns)."""
+    fields, data, rows = _words(ref), 0, 0
+    if _is_array(ref, 2, _INT32, _WRITABLE) and _words(fields[_SHAPE])[1] == columns:
+        data, rows = fields[_DATA], _words(fields[_SHAPE])[0]
+    return carray(_pointer(data, np.int32), (rows, columns))
 
 
 @inline
@@ -363,13 +378,18 @@ def _method_code(name: str, offsets: tuple[int, ...], parameters: int, constants
 
 
 @functools.cache
-def _property_code(name: str, offset: int) -> tuple[Any, Any]:
+def _property_code(name: str, offsets: tuple[int, ...]) -> tuple[Any, Any]:
     """A getter and a setter. Each property's own table holds the plain one, and its number."""
+    slots = len(offsets)
+    size = slots + 1
 
     def getter(self: Ref, table: int) -> Ref:
-        words = _words(_stack(2))
-        words[0], words[1] = _words(self + offset)[0], _words(table)[1]
-        result = _run(name, words) if words[0] else DECLINED
+        words, empty = _words(_stack(size)), False
+        for i in range(slots):
+            words[i] = _words(self + offsets[i])[0]
+            empty |= not words[i]
+        words[slots] = _words(table)[1]
+        result = DECLINED if empty else _run(name, words)
         if result == DECLINED:
             result = call_method(_words(table)[0], _known(_GET), (self,))
         return result
@@ -476,13 +496,13 @@ class _DeferredProperty(property):
     """A plain property, until a compiled method of its class is first wanted."""
 
     body: Callable[..., Ref]
-    slot: str
+    slots: tuple[str, ...]
     which: int
 
     def compile(self, owner: type, attribute: str) -> Any:
         name = f"{self.body.__module__}.{self.body.__qualname__}"
         _BODIES[name] = self.body
-        getter, setter = _property_code(name, _offset(owner, self.slot))
+        getter, setter = _property_code(name, tuple(_offset(owner, slot) for slot in self.slots))
         table, doc = _lay_out(id(self), self.which), (self.__doc__ or "").encode()
         definition = _GetSetDef(attribute.encode(), getter.address, setter.address, doc, table)
         return _descriptor("PyDescr_NewGetSet", owner, definition, self, getter, setter)
@@ -503,18 +523,14 @@ def compiled(
 
 
 def compiled_property(
-    plain: property, body: Callable[..., Ref], slot: str, which: int = 0
+    plain: property, body: Callable[..., Ref], *slots: str, which: int = 0
 ) -> float:
-    """Let `body(slot, which)` answer for reads of a number. It may not run Python code.
+    """Let `body(*slots, which)` answer for reads of a number. It may not run Python code.
 
     Whoever only counts batches reads too seldom to gain by compiling, so this waits for the
     class's first compiled method.
     """
     deferred = _DeferredProperty(plain.fget, plain.fset)
-    deferred.body, deferred.slot, deferred.which, deferred.__doc__ = (
-        body,
-        slot,
-        which,
-        plain.__doc__,
-    )
+    deferred.body, deferred.slots, deferred.which = body, slots, which
+    deferred.__doc__ = plain.__doc__
     return cast(float, deferred)

@@ -13,25 +13,39 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamgauge._arrays import Ints, as_vector, check_lengths
+from streamgauge._arrays import Bools, Floats, Ints, as_vector, check_lengths
 from streamgauge._errors import DataError
 from streamgauge._jit import brief, inline
-from streamgauge._methods import DECLINED, Ref, compiled, compiled_property, ints, new, number
+from streamgauge._methods import (
+    DECLINED,
+    Ref,
+    compiled,
+    compiled_property,
+    floats,
+    int32_rows,
+    new,
+    number,
+)
 from streamgauge.scoring.labels import as_float, as_label, as_labels
 from streamgauge.scoring.windows import as_size
 
 MAX_WINDOW = 10_000_000
 
-# All state is one array. Its kernels keep the GIL: two threads in one tree could tie it in knots.
-# A node's columns. _CHILD, _OWN and _UNDER are pairs: left and right, or normals and anomalies.
-_SCORE, _PARENT, _CHILD, _OWN, _UNDER = 0, 1, 2, 4, 6
-_RING = 8  # Not the node's: 2 * node + label of the event at this place in the window.
+# The kernels keep the GIL: two threads in one tree could tie it in knots.
+# A tree has a row for each node, of 32-bit numbers so that more of it fits the processor's cache.
+Tree = NDArray[np.int32]
+# _CHILD, _OWN and _UNDER are pairs of columns: left and right, or normals and anomalies.
+_PARENT, _CHILD, _OWN, _UNDER = 0, 1, 3, 5
+_RING = 7  # Not the node's: 2 * node + label of the event at this place in the window.
+_COLUMNS = 8
 # Row 0 is the empty tree, whose counts stay 0. Row 1 has the root as its left child.
 _TOP = 1
 _MARKS = 2
-_SEEN, _FREE, _USED, _WINS = range(4)  # Its columns. Wins are doubled, to keep ties whole.
+_NEXT, _HELD, _FREE, _USED = range(4)  # Its columns: a place in the ring, events, and two of nodes.
 _FIRST = 3
-_COLUMNS = _RING + 1
+# Beside the tree lie its nodes' `scores`. Row 0 has none, so that place holds the number of wins,
+# doubled to keep ties whole.
+_WINS = 0
 _BLOCK = 1 << 14  # Events a kernel call: other threads wait a few milliseconds at most.
 _RULE = "a score must be a number, and not NaN"
 
@@ -39,13 +53,14 @@ _RULE = "a score must be a number, and not NaN"
 @inline
 def _priority(node: int) -> int:
     """A fixed shuffle of the 32-bit numbers, which leaves 0 in its place."""
+    node = int(node)
     for _ in range(2):
         node = ((node ^ (node >> 16)) * 0x45D9F3B) & 0xFFFFFFFF
     return node ^ (node >> 16)
 
 
 @inline
-def _raise(tree: Ints, node: int) -> None:
+def _raise(tree: Tree, node: int) -> None:
     """Rotate `node` above its parent."""
     parent = tree[node, _PARENT]
     above, side = tree[parent, _PARENT], int(tree[parent, _CHILD + 1] == node)
@@ -63,14 +78,14 @@ def _raise(tree: Ints, node: int) -> None:
 
 
 @inline
-def _add(tree: Ints, label: int, score: float) -> int:
+def _add(tree: Tree, scores: Floats, label: int, score: float) -> int:
     """Count an event on the way down to the node of its score, which is made if there is none."""
     u = np.uint64
     own, other = u(_UNDER + label), u(_UNDER + 1 - label)
     parent, side, node, below = _TOP, 0, tree[_TOP, _CHILD], 0
-    while node and np.int64(tree[u(node), _SCORE]).view(np.float64) != score:
+    while node and scores[u(node)] != score:
         tree[u(node), own] += 1
-        parent, side = node, int(score > np.int64(tree[u(node), _SCORE]).view(np.float64))
+        parent, side = node, int(score > scores[u(node)])
         node = tree[u(parent), u(_CHILD + side)]
         below += side * (tree[u(parent), other] - tree[u(node), other])
     if not node:
@@ -80,16 +95,16 @@ def _add(tree: Ints, label: int, score: float) -> int:
         else:
             node = _FIRST + tree[_MARKS, _USED]
             tree[_MARKS, _USED] += 1
-        tree[node, _SCORE] = np.float64(score).view(np.int64)
+        scores[node] = score
         tree[node, _PARENT], tree[parent, _CHILD + side] = parent, node
-    _count(tree, node, label, below, 1)
+    _count(tree, scores, node, label, below, 1)
     while tree[node, _PARENT] != _TOP and _priority(node) > _priority(tree[node, _PARENT]):
         _raise(tree, node)
     return int(node)
 
 
 @inline
-def _remove(tree: Ints, node: int, label: int) -> None:
+def _remove(tree: Tree, scores: Floats, node: int, label: int) -> None:
     """Take an event away on the way up from its node, which is freed if it was the last there."""
     u = np.uint64
     own, other = u(_UNDER + label), u(_UNDER + 1 - label)
@@ -99,7 +114,7 @@ def _remove(tree: Ints, node: int, label: int) -> None:
         side = int(tree[u(parent), _CHILD + 1] == child)
         below += side * (tree[u(parent), other] - tree[u(child), other])
         child, parent = parent, tree[u(parent), _PARENT]
-    _count(tree, node, label, below, -1)
+    _count(tree, scores, node, label, below, -1)
     if not tree[node, _OWN] + tree[node, _OWN + 1]:
         left, right = tree[node, _CHILD], tree[node, _CHILD + 1]
         while left + right:
@@ -111,66 +126,67 @@ def _remove(tree: Ints, node: int, label: int) -> None:
 
 
 @inline
-def _count(tree: Ints, node: int, label: int, below: int, sign: int) -> None:
+def _count(tree: Tree, scores: Floats, node: int, label: int, below: int, sign: int) -> None:
     """Change a node's counts and the wins. `below` of the other class lie left of its subtree."""
     other = _UNDER + 1 - label
     lower = 2 * (below + tree[tree[node, _CHILD], other]) + tree[node, _OWN + 1 - label]
     higher = 2 * tree[tree[_TOP, _CHILD], other] - lower
-    tree[_MARKS, _WINS] += sign * (label * lower + (1 - label) * higher)
+    scores[_WINS] += sign * (label * lower + (1 - label) * higher)
     tree[node, _OWN + label] += sign
     tree[node, _UNDER + label] += sign
 
 
 @inline
-def _step(tree: Ints, label: int, score: float) -> None:
-    window, seen = len(tree) - _FIRST, tree[_MARKS, _SEEN]
-    place = seen % window
-    if seen >= window:
-        _remove(tree, tree[place, _RING] >> 1, tree[place, _RING] & 1)
-    tree[place, _RING], tree[_MARKS, _SEEN] = 2 * _add(tree, label, score) + label, seen + 1
+def _put(tree: Tree, scores: Floats, place: int, label: int, score: float) -> None:
+    """Put an event at that place in the ring, instead of any that is there."""
+    old = tree[place, _RING]
+    if old:
+        _remove(tree, scores, old >> 1, old & 1)
+    else:
+        tree[_MARKS, _HELD] += 1
+    tree[place, _RING] = 2 * _add(tree, scores, label, score) + label
 
 
 @inline
-def _value(tree: Ints) -> float:
+def _step(tree: Tree, scores: Floats, label: int, score: float) -> None:
+    place = tree[_MARKS, _NEXT]
+    _put(tree, scores, place, label, score)
+    tree[_MARKS, _NEXT] = place + 1 if place + 1 < len(tree) - _FIRST else 0
+
+
+@inline
+def _value(tree: Tree, scores: Floats) -> float:
     root = tree[_TOP, _CHILD]
-    pairs = tree[root, _UNDER] * tree[root, _UNDER + 1]
-    return float(tree[_MARKS, _WINS] / (2 * pairs)) if pairs else 0.0
+    pairs = float(tree[root, _UNDER]) * float(tree[root, _UNDER + 1])
+    return float(scores[_WINS] / (2 * pairs)) if pairs else 0.0
 
 
 @brief
-def _scan(tree: Ints, truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> None:
+def _scan(tree: Tree, scores: Floats, truth: Bools, new_scores: Floats) -> None:
     for i in range(len(truth)):
-        _step(tree, 1 if truth[i] else 0, scores[i])
+        _step(tree, scores, 1 if truth[i] else 0, new_scores[i])
 
 
 @brief
-def _relabel(tree: Ints, ages: Ints, truth: NDArray[np.bool_]) -> None:
-    window, seen = len(tree) - _FIRST, tree[_MARKS, _SEEN]
+def _relabel(tree: Tree, scores: Floats, ages: Ints, truth: Bools) -> None:
     for i in range(len(ages)):
-        if ages[i] < min(window, seen):
-            place, label = (seen - 1 - ages[i]) % window, 1 if truth[i] else 0
-            node = tree[place, _RING] >> 1
-            score = np.int64(tree[node, _SCORE]).view(np.float64)
-            _remove(tree, node, tree[place, _RING] & 1)
-            tree[place, _RING] = 2 * _add(tree, label, score) + label
+        if ages[i] < tree[_MARKS, _HELD]:
+            place = (tree[_MARKS, _NEXT] - 1 - ages[i]) % (len(tree) - _FIRST)
+            _put(tree, scores, place, 1 if truth[i] else 0, scores[tree[place, _RING] >> 1])
 
 
-@inline
-def _as_tree(state: Ints) -> Ints:
-    return state.reshape((len(state) // _COLUMNS, _COLUMNS))
-
-
-def _update(state: Ref, y_true: Ref, score: Ref) -> Ref:
-    words, label, value = ints(state), number(y_true), number(score)
-    if len(words) <= _FIRST * _COLUMNS or not (label == 0 or label == 1) or math.isnan(value):
+def _update(tree_slot: Ref, scores_slot: Ref, y_true: Ref, score: Ref) -> Ref:
+    tree, scores = int32_rows(tree_slot, _COLUMNS), floats(scores_slot)
+    label, value = number(y_true), number(score)
+    if not (_FIRST < len(tree) == len(scores) and (label == 0) | (label == 1)) or math.isnan(value):
         return DECLINED
-    _step(_as_tree(words), int(label), value)
+    _step(tree, scores, int(label), value)
     return new(None)
 
 
-def _read_value(state: Ref, _: int) -> Ref:
-    words = ints(state)
-    return new(_value(_as_tree(words))) if len(words) > _FIRST * _COLUMNS else DECLINED
+def _read_value(tree_slot: Ref, scores_slot: Ref, _: int) -> Ref:
+    tree, scores = int32_rows(tree_slot, _COLUMNS), floats(scores_slot)
+    return new(_value(tree, scores)) if _FIRST < len(tree) == len(scores) else DECLINED
 
 
 def _as_score(score: Any, name: str) -> float:
@@ -193,31 +209,28 @@ class RollingAUC:
     0.875
     """
 
-    __slots__ = ("_state", "window")
+    __slots__ = ("_scores", "_tree", "window")
 
     def __init__(self, window: int = 10_000) -> None:
         self.window = as_size(window, MAX_WINDOW)
-        self._state = np.zeros((_FIRST + self.window) * _COLUMNS, np.int64)
+        self._tree = np.zeros((_FIRST + self.window, _COLUMNS), np.int32)
+        self._scores = np.zeros(_FIRST + self.window)
 
-    value = compiled_property(
-        property(lambda self: _value(self._tree), doc="The AUC of the window as it stands."),
-        _read_value,
-        "_state",
-    )
+    def _value(self) -> float:
+        """The AUC of the window as it stands."""
+        return _value(self._tree, self._scores)
 
-    @property
-    def _tree(self) -> Ints:
-        return _as_tree(self._state)
+    value = compiled_property(property(_value), _read_value, "_tree", "_scores")
 
     @property
     def defined(self) -> bool:
         return bool(self._tree[self._tree[_TOP, _CHILD], _UNDER : _UNDER + 2].all())
 
-    @compiled(_update, "_state")
+    @compiled(_update, "_tree", "_scores")
     def update(self, y_true: Any, score: Any) -> None:
         """Count one event. A higher score means more anomalous."""
         label, value = as_label(y_true, "y_true"), _as_score(score, "score")
-        _scan(self._tree, np.array([label]), np.array([value]))
+        _scan(self._tree, self._scores, np.array([label]), np.array([value]))
 
     def update_many(self, y_true: ArrayLike, scores: ArrayLike) -> None:
         """Count a batch: lists, or NumPy, Arrow, pandas or Polars columns."""
@@ -227,7 +240,7 @@ class RollingAUC:
             array = np.array([_as_score(s, f"scores[{i}]") for i, s in enumerate(array.tolist())])
         for start in range(max(len(truth) - self.window, 0), len(truth), _BLOCK):
             block = slice(start, start + _BLOCK)
-            _scan(self._tree, truth[block], array[block].astype(np.float64))
+            _scan(self._tree, self._scores, truth[block], array[block].astype(np.float64))
 
     def relabel_many(self, ages: ArrayLike, y_true: ArrayLike) -> None:
         """Give new labels to events that were counted. An age is how many came after the event.
@@ -240,7 +253,7 @@ class RollingAUC:
             return
         if array.dtype.kind not in "iu" or (whole := array.astype(np.int64)).min() < 0:
             raise DataError("ages must be whole numbers, 0 or more")
-        _relabel(self._tree, whole, truth)
+        _relabel(self._tree, self._scores, whole, truth)
 
     def __repr__(self) -> str:
         return f"RollingAUC(window={self.window}, value={self.value:.4f})"
@@ -249,9 +262,9 @@ class RollingAUC:
         return deepcopy(self)
 
     def to_saved(self) -> dict[str, Any]:
-        seen = int(self._tree[_MARKS, _SEEN])
-        events = self._tree[np.arange(max(seen - self.window, 0), seen) % self.window, _RING]
-        scores = self._tree[events >> 1, _SCORE].view(np.float64)
+        end, held = self._tree[_MARKS, [_NEXT, _HELD]].tolist()
+        events = self._tree[np.arange(end - held, end) % self.window, _RING]
+        scores = self._scores[events >> 1]
         return {"window": self.window, "labels": events % 2 == 1, "scores": scores}
 
     @classmethod

@@ -65,12 +65,12 @@ def _cell_property(name: str) -> float:
         self._cells[cell] = weight
 
     plain = property(read, write, doc=f"The weight of the events in the cell {name.upper()}.")
-    return compiled_property(plain, _figure, "_cells", cell)
+    return compiled_property(plain, _figure, "_cells", which=cell)
 
 
 def _metric_property(name: str) -> float:
     plain = property(getattr(formulas, name))
-    return compiled_property(plain, _figure, "_cells", len(CELLS) + formulas.position(name))
+    return compiled_property(plain, _figure, "_cells", which=len(CELLS) + formulas.position(name))
 
 
 class Scorer:
