@@ -55,7 +55,8 @@ def cases_finding(record: Record, metric: str) -> list[str]:
         for inputs, words in _FROM.items()
         for best in ranked([r for r in record["results"] if r["inputs"] == inputs], metric)[:1]
     ]
-    return [f"The best {title(metric)} is {', '.join(claims)}."] if claims else []
+    listed = " and ".join(filter(None, (", ".join(claims[:-1]), *claims[-1:])))
+    return [f"The best {title(metric)} is {listed}."] if claims else []
 
 
 def _main(record: Record) -> Table:

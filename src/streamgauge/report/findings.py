@@ -32,10 +32,11 @@ def finding(record: Record, metric: str, pairs: Sequence[Comparison]) -> list[st
     baselines = ranked([result for result in record["results"] if result["baseline"]], metric)
     verb = "leads the detectors with" if contenders[1:] else "has"
     held_out = ", held out" if "grid" in leader else ""
+    figure = _figure(leader, metric)
     return [
-        f"{shown_name(leader)} {verb} {_figure(leader, metric)}{held_out}.",
+        f"{shown_name(leader)} {verb} {figure}{held_out}.",
         *_against(leader, contenders[1:2] + baselines[:1], metric, pairs),
-        *(_tuned(record, result) for result in contenders if "grid" in result),
+        *(_tuned(record, r, figure if r is leader else "") for r in contenders if "grid" in r),
         *_caught(leader),
     ]
 
@@ -86,18 +87,17 @@ def best_setting(grid: GridMeans) -> Setting:
     return max(merits, key=lambda pair: pair[0], default=(0, {}))[1]
 
 
-def _tuned(record: Record, result: Result) -> str:
-    name, figure = result["name"], _figure(result, result["grid"]["metric"])
+def _tuned(record: Record, result: Result, said: str) -> str:
+    """The best setting and, unless it was `said` already, the held-out figure."""
     if split := record["protocol"].get("scored_from"):
-        ((chosen, *_),) = result["chosen"].values()
-        return (
-            f"The best setting of {name} on the first {split:,} events is {settings(chosen)}; "
-            f"held out, on the rest, it has {figure}."
-        )
-    return (
-        f"The best setting of {name} is {settings(best_setting(result['grid'])) or 'unknown'}; "
-        f"held out, with each stream's chosen on the others, it has {figure}."
-    )
+        ((best, *_),) = result["chosen"].values()
+        how = f"it was chosen on the first {split:,} events and scored on the rest"
+    else:
+        best = best_setting(result["grid"])
+        how = "each stream was scored with the best setting of the others"
+    figure = _figure(result, result["grid"]["metric"])
+    held_out = "" if figure == said else f", for {figure} held out"
+    return f"The best setting of {result['name']} is {settings(best)}; {how}{held_out}."
 
 
 def _caught(result: Result) -> Iterator[str]:

@@ -42,7 +42,7 @@ def metric_tables(record: Record, medium: Medium) -> list[Table]:
     if not standings.is_scored(record):
         return []
     if all(len(result["streams"]) == 1 for result in record["results"]):
-        return [_lone_stream(record)]
+        return [_lone_stream(record, "Summary" if medium == "page" else heading(record))]
     if medium == "page":  # It has the verdicts and the streams for whichever metric is chosen.
         return [_summary(record, "Summary"), _breakdown(record, medium)]
     pairs = {m: standings.comparisons(record, m) for m in standings.summary_metrics(record)}
@@ -57,22 +57,22 @@ def metric_tables(record: Record, medium: Medium) -> list[Table]:
     ]
 
 
-def _with_speed(title: str, header: list[str], rows: list[list[str]], record: Record) -> Table:
+def _with_speed(caption: str, header: list[str], rows: list[list[str]], record: Record) -> Table:
     """A table with a row for each result."""
     speeds = [result.get("events_per_second") for result in record["results"]]
     if any(speeds):
         header = [*header, "Events/s"]
         rows = [[*row, rate(speed)] for row, speed in zip(rows, speeds, strict=True)]
-    return Table(title, header, rows)
+    return Table(caption, header, rows)
 
 
-def _lone_stream(record: Record) -> Table:
+def _lone_stream(record: Record, caption: str) -> Table:
     columns = list(dict.fromkeys([*record["columns"], *standings.summary_metrics(record)]))
     rows = [
         [shown_name(result), *(figure(result["pooled"] | result["mean"], m) for m in columns)]
         for result in record["results"]
     ]
-    return _with_speed(heading(record), ["Detector", *map(title, columns)], rows, record)
+    return _with_speed(caption, ["Detector", *map(title, columns)], rows, record)
 
 
 def _summary(record: Record, caption: str) -> Table:

@@ -9,7 +9,8 @@ from streamgauge.report.series import metric_tables
 from streamgauge.report.standings import is_scored, shown_name
 from streamgauge.report.table import Medium, Table
 
-_LISTED = 10  # A detector's alerts, or its missed incidents, on a terminal.
+# Alerts, or missed incidents, that are listed: shared among the detectors, and the least for one.
+_LISTED = {"terminal": (10, 3), "page": (1_000, 100)}
 
 
 def tables(record: Record, medium: Medium = "file") -> list[Table]:
@@ -30,7 +31,10 @@ def tables(record: Record, medium: Medium = "file") -> list[Table]:
 
 
 def _series_tables(record: Record, medium: Medium) -> list[Table]:
-    most = _LISTED if medium == "terminal" else None
+    most = None
+    if medium in _LISTED:
+        shared, least = _LISTED[medium]
+        most = max(shared // (sum(not r["baseline"] for r in record["results"]) or 1), least)
     paging = incident_tables(named_incidents(record), most)
     if not (medium == "terminal" and is_scored(record)):
         paging += alert_tables(named_alerts(record), most)

@@ -1,45 +1,101 @@
 """A stream thinned for drawing, in bounded memory. Any chunking gives the same trace."""
 
+import base64
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgauge._arrays import Bools, Floats, Ints
+from streamgauge._arrays import Bools, Floats, Ints, grown
 from streamgauge._jit import kernel
 from streamgauge.scoring.formulas import cell
 
 BUCKETS = 1024  # About one to a pixel.
 FEATURES = 6  # Of a wider table, only the first columns are drawn.
 RECALLS = (np.arange(100) + 0.5) / 100  # Where the precision-recall curve is read.
-_COUNTS = ("tp", "fp", "fn", "unscored_alarms", "unscored_anomalies")
-_LEVELS = 4096
-_BLOCK = 1 << 16
+TOP = 65_533  # The level of an envelope's highest finite number. Infinity and none follow it.
+
+_COUNTS = ("tp", "fp", "fn", "unscored_alarms", "unscored_anomalies", "missed")
+_LEVELS = 1024  # The highest scores that are kept apart, and the bins for the rest.
+_HELD = 1024  # Rows that wait as they are: so few take less room than buckets, and less time.
+_BLOCK = 1 << 16  # Rows that are folded into buckets at once.
+_OUTSIDE, _CAUGHT = -1, -2  # In place of the first row of an incident that has no alarm so far.
+_LARGEST = float(np.finfo(float).max)  # Stands for a score of infinity, which JSON lacks.
+
+
+class Envelope(TypedDict):
+    """Each bucket's lowest and highest number, as levels from 0 at `bottom` to `TOP` at `top`.
+
+    They are 16-bit, little-endian and in Base64. `high` is None if it is the same as `low`.
+    """
+
+    bottom: float
+    top: float
+    low: str
+    high: str | None
+
+
+class Peaks(TypedDict):
+    """The alarm with the highest score in each bucket that has one, by column."""
+
+    row: list[int]
+    label: list[int]  # 1 for an anomaly, 0 for a normal row, and -1 for one that is not scored.
+    time: list[float | None]
+    score: list[float | None]
+    values: list[list[float | None]]
+
+
+class Thinned(TypedDict):
+    """A finished trace, as plain data."""
+
+    rows: int
+    width: int  # Rows in a bucket.
+    features: int
+    columns: list[str]  # The names of those that are in `values`.
+    times: list[tuple[int, float | None]]  # (bucket, earliest time), where the step changes.
+    values: list[Envelope | None]
+    scores: Envelope | None
+    marks: dict[str, list[int]]  # Each "bucket" that counts anything, and its `_COUNTS`.
+    peaks: Peaks
+    precision: list[float] | None  # At each of `RECALLS`.
 
 
 @kernel
-def _stretch(extremes: Floats, values: Floats, start: int, shift: int) -> None:
-    """Stretch each bucket's lowest and highest, shape (buckets, 2), over the finite `values`."""
-    for i in range(len(values)):
-        if np.isfinite(values[i]):
-            bucket = (start + i) >> shift
-            extremes[bucket, 0] = min(extremes[bucket, 0], values[i])
-            extremes[bucket, 1] = max(extremes[bucket, 1], values[i])
-
-
-@kernel
-def _tally(
-    counts: Ints, truth: Bools, alarms: Bools, scored: Bools, start: int, shift: int
-) -> None:
-    """Add to each bucket's `_COUNTS`: shape (buckets, 5)."""
-    for i in range(len(truth)):
+def _stretch(extremes: Floats, numbers: Floats, start: int, shift: int) -> None:
+    """Stretch `extremes`, shape (buckets, k, 2), over the finite `numbers`, shape (n, k)."""
+    for i in range(len(numbers)):
         bucket = (start + i) >> shift
-        if not scored[i]:
-            counts[bucket, 3] += alarms[i]
-            counts[bucket, 4] += truth[i]
-        elif truth[i] or alarms[i]:
-            counts[bucket, cell(truth[i], alarms[i])] += 1
+        for k in range(numbers.shape[1]):
+            if np.isfinite(numbers[i, k]):
+                extremes[bucket, k, 0] = min(extremes[bucket, k, 0], numbers[i, k])
+                extremes[bucket, k, 1] = max(extremes[bucket, k, 1], numbers[i, k])
+
+
+@kernel
+def _tally(counts: NDArray[np.uint32], flags: Bools, start: int, shift: int, incident: int) -> int:
+    """Add to each bucket's `_COUNTS`, and return the `incident` that the rows end in.
+
+    An incident counts as missed, in the bucket where it starts, until its first alarm.
+    """
+    for i in range(len(flags)):
+        truth, alarm, scored = flags[i, 0], flags[i, 1], flags[i, 2]
+        bucket = (start + i) >> shift
+        if not scored:
+            counts[bucket, 3] += alarm
+            counts[bucket, 4] += truth
+            continue
+        if truth or alarm:
+            counts[bucket, cell(truth, alarm)] += 1
+        if not truth:
+            incident = _OUTSIDE
+        elif incident == _OUTSIDE:
+            incident = start + i
+            counts[bucket, 5] += 1
+        if alarm and incident >= 0:
+            counts[incident >> shift, 5] -= 1
+            incident = _CAUGHT
+    return incident
 
 
 class _ScoreCounts:
@@ -82,25 +138,70 @@ def _firsts(ordered: Ints) -> NDArray[np.intp]:
     return np.flatnonzero(np.append(len(ordered) > 0, ordered[1:] != ordered[:-1]))
 
 
+class _Buckets:
+    """Rows folded into at most `BUCKETS` buckets, each of `1 << shift` rows.
+
+    A row is its numbers (time, score, values) and its flags (truth, alarm, scored).
+    """
+
+    def __init__(self, numbers: int) -> None:
+        self.rows = self.shift = 0
+        self.counts = np.zeros((BUCKETS, len(_COUNTS)), np.uint32)
+        self.extremes = np.tile([np.inf, -np.inf], (BUCKETS, numbers, 1))
+        self.peaks = np.empty((0, 2 + numbers))  # A row's position, its label and its numbers.
+        self.by_score = _ScoreCounts()
+        self._incident = _OUTSIDE
+
+    def fold(self, numbers: Floats, flags: Bools) -> None:
+        while self.rows + len(flags) > BUCKETS << self.shift:
+            self._halve()
+        self._incident = _tally(self.counts, flags, self.rows, self.shift, self._incident)
+        _stretch(self.extremes, numbers, self.rows, self.shift)
+        truth, alarms, scored = flags.T
+        raised = np.flatnonzero(alarms)
+        labels = np.where(scored[raised], truth[raised], -1)
+        self._keep_peaks(np.column_stack([self.rows + raised, labels, numbers[raised]]))
+        scores = numbers[:, 1]
+        usable = scored & (scores > -np.inf)
+        for anomalous in (False, True):
+            if (chosen := usable & (truth == anomalous)).any():
+                self.by_score.add(scores[chosen], anomalous)
+        self.rows += len(flags)
+
+    def _keep_peaks(self, alarms: Floats) -> None:
+        """Of equal scores the earliest stays."""
+        alarms = np.concatenate([self.peaks, alarms])
+        buckets = alarms[:, 0].astype(np.int64) >> self.shift
+        self.peaks = alarms[np.lexsort((-alarms[:, 3], buckets))[_firsts(buckets)]]
+
+    def _halve(self) -> None:
+        """Merge the buckets in pairs, which leaves the later half empty."""
+        half, counts = BUCKETS // 2, self.counts
+        counts[:half], counts[half:] = counts[::2] + counts[1::2], 0
+        low, high = self.extremes[..., 0], self.extremes[..., 1]
+        low[:half], low[half:] = np.minimum(low[::2], low[1::2]), np.inf
+        high[:half], high[half:] = np.maximum(high[::2], high[1::2]), -np.inf
+        self.shift += 1
+
+
 class Trace:
     """What one detector made of one stream, in at most `BUCKETS` buckets of equally many rows.
 
-    A bucket keeps its extremes and its counts, so no spike, alarm or labelled row is thinned away.
+    A bucket keeps its extremes, its counts and its strongest alarm, so no spike, alarm or labelled
+    row is thinned away. A short stream takes 27 bytes a row, and a long one under 300 kB.
 
-    >>> trace, spike = Trace(), np.arange(1_000_000) == 765_432
+    >>> trace, spike = Trace(["cpu"]), np.arange(1_000_000) == 765_432
     >>> trace.add(spike * 9.0, spike, None, spike)
     >>> thinned = trace.to_dict()
-    >>> thinned["width"], sum(thinned["tp"]), max(thinned["values"][0]["high"])
-    (1024, 1, 9.0)
+    >>> thinned["width"], thinned["peaks"]["row"], thinned["values"][0]["top"]
+    (1024, [765432], 9.0)
     """
 
     def __init__(self, columns: Sequence[str] = ()) -> None:
-        self._columns = list(columns)
-        self._times = np.tile([np.inf, -np.inf], (BUCKETS, 1))
-        self._rows = self._shift = self._features = 0
-        self._counts = np.zeros((BUCKETS, len(_COUNTS)), np.int64)
-        self._extremes = np.tile([np.inf, -np.inf], (1 + FEATURES, BUCKETS, 1))  # The score first.
-        self._by_score = _ScoreCounts()
+        self._columns = columns
+        self._features = self._held = 0
+        self._numbers, self._flags = np.empty((0, 2)), np.empty((0, 3), np.bool_)
+        self._buckets: _Buckets | None = None
 
     def add(
         self,
@@ -111,73 +212,114 @@ class Trace:
         scored: Any = slice(None),
         times: Floats | None = None,
     ) -> None:
-        """Take the next rows; `scored` indexes those that count. `values` is (n,) or (n, d)."""
+        """Take the next rows; `scored` indexes those that count. `values` is (n,) or (n, d).
+
+        `times` are seconds since 1970 or any other numbers, and NaN where there is none.
+        """
         rows = len(truth)
         if any(a is not None and len(a) != rows for a in (values, scores, alarms, times)):
             raise ValueError("the columns of a trace must be of one length")
-        counted = np.zeros(rows, np.bool_)
-        counted[scored] = True
-        while self._rows + rows > BUCKETS << self._shift:
-            self._halve()
-        place = self._rows, self._shift
-        _tally(self._counts, truth, alarms, counted, *place)
-        if times is not None:
-            _stretch(self._times, times, *place)
-        if values is not None:
-            columns = values.T if values.ndim == 2 else values[None]
-            self._features = len(columns)
-            for extremes, column in zip(self._extremes[1:], columns, strict=False):
-                _stretch(extremes, column, *place)
-        if scores is not None:
-            # A score of infinity is the tallest spike of all. Minus infinity stands for no score.
-            _stretch(self._extremes[0], np.minimum(scores, np.finfo(float).max), *place)
-            self._rank(scores, truth, counted & (scores > -np.inf))
-        self._rows += rows
+        table = np.empty((rows, 0)) if values is None else np.column_stack([values])
+        if not self._held and not self._buckets:
+            self._features = table.shape[1]
+            self._numbers = np.empty((0, 2 + min(self._features, FEATURES)))
+        elif table.shape[1] != self._features:
+            raise ValueError("every row of a trace must have as many values as the first")
+        numbers = np.empty((rows, self._numbers.shape[1]))
+        numbers[:, 0] = np.nan if times is None else times
+        # A score of infinity is the tallest spike of all. Minus infinity stands for no score.
+        numbers[:, 1] = -np.inf if scores is None else np.minimum(scores, _LARGEST)
+        numbers[:, 2:] = table[:, :FEATURES]
+        flags = np.zeros((rows, 3), np.bool_)
+        flags[:, 0], flags[:, 1], flags[scored, 2] = truth, alarms, True
+        if self._held + rows <= _HELD:
+            self._hold(numbers, flags)
+            return
+        self._buckets = self._buckets or _Buckets(numbers.shape[1])
+        self._folded()
+        for start in range(0, rows, _BLOCK):
+            self._buckets.fold(numbers[start : start + _BLOCK], flags[start : start + _BLOCK])
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data, with an item a bucket in each list but "precision", which follows `RECALLS`.
+    def _hold(self, numbers: Floats, flags: Bools) -> None:
+        start, self._held = self._held, self._held + len(flags)
+        self._numbers = grown(self._numbers, self._held)
+        self._flags = grown(self._flags, self._held)
+        self._numbers[start : self._held], self._flags[start : self._held] = numbers, flags
 
-        "f1" is the running F1. A bucket with no value or no score has None for its extremes.
-        """
-        used = -(-self._rows >> self._shift)
-        tp, fp, fn, *_ = counts = self._counts[:used].T
-        hits, errors = np.cumsum(2 * tp), np.cumsum(fp + fn)
-        scores, *values = (
-            {"low": _plain(extremes[:used, 0]), "high": _plain(extremes[:used, 1])}
-            for extremes in self._extremes[: 1 + self._features]
-        )
-        anomalies = int(tp.sum() + fn.sum())
-        ranked = anomalies and len(self._by_score.keys)
-        return {
-            "rows": self._rows,
-            "width": 1 << self._shift,
+    def _folded(self) -> _Buckets:
+        """The buckets with the waiting rows in them. A short stream's are not kept."""
+        buckets = self._buckets or _Buckets(self._numbers.shape[1])
+        buckets.fold(self._numbers[: self._held], self._flags[: self._held])
+        if self._buckets:
+            self._held = 0
+        return buckets
+
+    def to_dict(self) -> Any:
+        buckets = self._folded()
+        used = -(-buckets.rows >> buckets.shift)
+        times, scores, *values = buckets.extremes[:used].swapaxes(0, 1)
+        marked = np.flatnonzero(buckets.counts.any(axis=1))
+        row, label, *numbers = buckets.peaks.T
+        peak_times, peak_scores, *peak_values = map(_plain, numbers)
+        anomalies = int(buckets.counts[:, [0, 2]].sum())
+        ranked = anomalies and len(buckets.by_score.keys)
+        thinned: Thinned = {
+            "rows": buckets.rows,
+            "width": 1 << buckets.shift,
             "features": self._features,
-            "columns": self._columns,
-            "times": _plain(self._times[:used, 0]),
-            "values": values,
-            "scores": scores if np.isfinite(self._extremes[0]).any() else None,
-            **dict(zip(_COUNTS, counts.tolist(), strict=True)),
-            "f1": (hits / np.maximum(hits + errors, 1)).tolist(),
-            "precision": self._by_score.precision(anomalies).tolist() if ranked else None,
+            "columns": list(self._columns[: len(values)]),
+            "times": _bends(times[:, 0]),
+            "values": list(map(_envelope, values)),
+            "scores": _envelope(scores),
+            "marks": {
+                "bucket": marked.tolist(),
+                **dict(zip(_COUNTS, buckets.counts[marked].T.tolist(), strict=True)),
+            },
+            "peaks": {
+                "row": row.astype(int).tolist(),
+                "label": label.astype(int).tolist(),
+                "time": peak_times,
+                "score": peak_scores,
+                "values": peak_values,
+            },
+            "precision": buckets.by_score.precision(anomalies).tolist() if ranked else None,
         }
-
-    def _rank(self, scores: Floats, truth: Bools, usable: Bools) -> None:
-        for start in range(0, len(scores), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            for anomalous in (False, True):
-                chosen = scores[block][usable[block] & (truth[block] == anomalous)]
-                self._by_score.add(chosen.astype(np.float64, copy=False), anomalous)
-
-    def _halve(self) -> None:
-        """Merge the buckets in pairs, which leaves the later half empty."""
-        half, counts = BUCKETS // 2, self._counts
-        counts[:half], counts[half:] = counts[::2] + counts[1::2], 0
-        for extremes in (self._extremes, self._times[None]):
-            low, high = extremes[..., 0], extremes[..., 1]
-            low[:, :half], low[:, half:] = np.minimum(low[:, ::2], low[:, 1::2]), np.inf
-            high[:, :half], high[:, half:] = np.maximum(high[:, ::2], high[:, 1::2]), -np.inf
-        self._shift += 1
+        return thinned
 
 
-def _plain(numbers: Floats) -> Any:
-    return np.where(np.isfinite(numbers), numbers, np.array(None)).tolist()
+def _plain(numbers: Floats) -> list[float | None]:
+    plain: list[float | None] = np.where(np.isfinite(numbers), numbers, np.array(None)).tolist()
+    return plain
+
+
+def _bends(times: Floats) -> list[tuple[int, float | None]]:
+    """The points from which straight lines give back all the others, to the microsecond.
+
+    >>> _bends(np.array([0, 60, 120, 180, 500.0]))
+    [(0, 0.0), (3, 180.0), (4, 500.0)]
+    """
+    known = np.isfinite(times)
+    if not known.any():
+        return []
+    bent = np.ones(len(times), np.bool_)
+    bent[1:-1] = np.diff(np.round(np.where(known, times, np.nan) * 1e6), 2) != 0
+    return list(zip(np.flatnonzero(bent).tolist(), _plain(times[bent]), strict=True))
+
+
+def _envelope(extremes: Floats) -> Envelope | None:
+    """Of shape (buckets, 2). An infinite score does not flatten the rest."""
+    known = np.isfinite(extremes)
+    if not known.any():
+        return None
+    usual = known & (extremes < _LARGEST)
+    bottom, top = (extremes[usual].min(), extremes[usual].max()) if usual.any() else (0.0, 0.0)
+    levels = np.where(known, TOP + 1, TOP + 2).astype("<u2")
+    half_span = top / 2 - bottom / 2  # In halves, it cannot overflow.
+    levels[usual] = np.round((extremes[usual] / 2 - bottom / 2) / (half_span or 1) * TOP)
+    low, high = (base64.b64encode(column.tobytes()).decode() for column in levels.T)
+    return {
+        "bottom": float(bottom),
+        "top": float(top),
+        "low": low,
+        "high": None if high == low else high,
+    }

@@ -3,21 +3,41 @@
 import base64
 import hashlib
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
-from streamgauge.experiments.record import Record
-from streamgauge.report.html import charts, streams
-from streamgauge.report.series import sizes
-from streamgauge.report.table import printable
-from streamgauge.report.tables import tables
+from streamgauge.experiments import glossary
+from streamgauge.experiments.record import Plot, Record
+from streamgauge.experiments.series.verdicts import ranked
+from streamgauge.report import standings
+from streamgauge.report.alerts import threshold_plots
+from streamgauge.report.augment import ratio_plots
+from streamgauge.report.cases import naming_scenarios
+from streamgauge.report.findings import finding
+from streamgauge.report.html import charts, matrices, streams
+from streamgauge.report.series import sizes, verdict_table
+from streamgauge.report.table import Table, printable
+from streamgauge.report.tables import named_incidents, tables
+
+_SCRIPTS = ("axes.js", "panels.js", "streams.js", "page.js")  # Each uses those before it.
+
+
+class MetricView(NamedTuple):
+    """What the page shows while one metric is chosen."""
+
+    name: str
+    title: str
+    meaning: str
+    finding: list[str]
+    board: charts.Board | None
+    verdicts: list[Table]
 
 
 def render(record: Record) -> str:
-    """The page: the record's tables and notes, and a chart of whatever else it holds.
+    """The page: the record's finding, tables and notes, and a chart of whatever else it holds.
 
-    A command adds line plots by listing them under "plots"; see `charts.plot`.
+    Each item of the record's "plots" adds a line plot.
 
     >>> from streamgauge.experiments.record import record
     >>> about = {"data": {"name": "<sensors>"}, "protocol": {"name": "fixed"}}
@@ -32,22 +52,57 @@ def render(record: Record) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    style, script = (
-        files(__name__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("css", "js")
-    )
-    plots = [*streams.mean_curves(record), *record.get("plots", ())]
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    script = "\n".join(map(_resource, _SCRIPTS))
+    metrics = _metrics(record)
     return environment.get_template("page.html").render(
         record=record,
         sizes=sizes(record),
-        boards=charts.boards(record),
-        plots=[charts.plot(**plot) for plot in plots],
-        tables=tables(record),
-        heat_maps=[charts.heat_map(result) for result in record["results"] if result.get("grid")],
-        panels=streams.panels(record),
-        style=style,
+        views=[_view(record, metric) for metric in metrics],
+        plots=[charts.drawn(plot) for plot in _plots(record)],
+        tables=[part for table in tables(record, "page") for part in matrices.in_parts(table)],
+        grids=[matrices.grid_map(result) for result in record["results"] if result.get("grid")],
+        confusions=[matrices.confusion_map(result) for result in naming_scenarios(record)],
+        streams=streams.section(record, metrics),
+        style=_resource("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _metrics(record: Record) -> list[str]:
+    """Those that a reader can choose, the leading one first."""
+    leading, *others = dict.fromkeys([*standings.summary_metrics(record), *record["columns"]])
+    if not standings.is_scored(record):
+        return [leading]
+    return [leading, *(metric for metric in others if ranked(record["results"], metric))]
+
+
+def _view(record: Record, metric: str) -> MetricView:
+    title = glossary.title(metric)
+    scored = standings.is_scored(record)
+    pairs = standings.comparisons(record, metric) if scored else []
+    paired = pairs and len(record["results"][0]["streams"]) > 1
+    lower = " Lower is better." if metric in glossary.LOWER_IS_BETTER else ""
+    return MetricView(
+        name=metric,
+        title=title,
+        meaning=f"{title} {glossary.does(metric)}.{lower}" if scored else "",
+        finding=finding(record, metric, pairs),
+        board=charts.board(record, metric) if scored and record["columns"] else None,
+        verdicts=[verdict_table(pairs)] if paired else [],
+    )
+
+
+def _plots(record: Record) -> list[Plot]:
+    if record["command"] == "augment":
+        return ratio_plots(record)
+    own = [*threshold_plots(named_incidents(record)), *streams.mean_curves(record)]
+    return [*own, *record.get("plots", ())]
+
+
+def _resource(name: str) -> str:
+    return files(__name__).joinpath(name).read_text("utf-8")
 
 
 def _as_text(value: Any) -> Any:

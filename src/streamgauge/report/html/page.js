@@ -1,30 +1,109 @@
-// Everything is drawn already. This only switches metrics, filters streams and reads off rows.
+// The chosen metric, the readouts of charts, and tables on a narrow screen or on paper.
+
+const PAPER = 680; // Pixels across a portrait page, within its margins.
+
 const all = (selector) => [...document.querySelectorAll(selector)];
+const select = document.querySelector("#metric");
+const section = document.querySelector("#streams");
+const streams = section && new Streams(section, choose);
 
-document.querySelector("#leaderboard select")?.addEventListener("change", ({ target }) => {
-  all(".board").forEach((board, i) => (board.hidden = i !== target.selectedIndex));
-});
+// A reader's choices are kept in the address, so they survive Back and a reload, and can be sent on.
+let choices = {};
 
-document.querySelector("#streams input")?.addEventListener("input", ({ target }) => {
-  for (const stream of all(".stream")) {
-    const name = stream.querySelector("h3").textContent;
-    stream.hidden = !name.toLowerCase().includes(target.value.toLowerCase());
-  }
-});
-
-for (const lane of all(".lane svg")) {
-  const stream = lane.closest(".stream");
-  const output = stream.querySelector("output");
-  const rows = Number(stream.dataset.rows);
-  const width = Number(stream.dataset.width);
-  lane.addEventListener("pointermove", ({ clientX }) => {
-    const box = lane.getBoundingClientRect();
-    const buckets = Math.ceil(rows / width);
-    const bucket = Math.floor(((clientX - box.left) / box.width) * buckets);
-    const first = Math.max(0, Math.min(bucket, buckets - 1)) * width + 1;
-    const last = Math.min(first + width - 1, rows);
-    const [from, to] = [first, last].map((row) => row.toLocaleString("en"));
-    output.value = first < last ? `${from} to ${to} of ` : `${from} of `;
-  });
-  lane.addEventListener("pointerleave", () => (output.value = ""));
+function choose(changes) {
+  Object.assign(choices, changes);
+  apply();
+  history.replaceState(null, "", `#${new URLSearchParams(Object.entries(choices).filter(([, value]) => value !== ""))}`);
 }
+
+function recall() {
+  choices = location.hash.includes("=") ? Object.fromEntries(new URLSearchParams(location.hash.slice(1))) : {};
+  apply();
+}
+
+function apply() {
+  if (select) {
+    select.selectedIndex = Math.max(0, [...select.options].findIndex(({ value }) => value === choices.metric));
+    for (const part of all("[data-metric]")) part.hidden = part.dataset.metric !== select.value;
+  }
+  streams?.update({ ...choices, metric: select?.value });
+  fitTables();
+}
+
+select?.addEventListener("change", () => choose({ metric: select.value }));
+addEventListener("hashchange", recall);
+for (const link of all("nav a")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault(); // Following it would drop the choices from the address.
+    document.querySelector(link.hash).scrollIntoView();
+  });
+}
+
+// A table that does not fit has its rows wrapped, if it is read by row or cannot be scrolled.
+let printing = false;
+
+function fitTables() {
+  for (const table of all(".figures table")) {
+    table.classList.remove("wrapped");
+    if (!(printing || table.matches(".by-row")) || table.offsetWidth <= table.parentNode.clientWidth + 1) continue;
+    const headers = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
+    for (const cell of table.querySelectorAll("td")) {
+      cell.dataset.header = headers[cell.cellIndex];
+      cell.classList.toggle("blank", ["", "-"].includes(cell.textContent));
+    }
+    table.classList.add("wrapped");
+  }
+}
+
+let folded = [];
+
+function setPrinting(now) {
+  if (now === printing) return;
+  printing = now;
+  if (printing) folded = all("details:not([open])");
+  for (const details of folded) details.open = printing;
+  document.body.style.maxWidth = printing ? `${PAPER}px` : "";
+  fitTables();
+}
+
+addEventListener("resize", fitTables);
+addEventListener("toggle", fitTables, true);
+addEventListener("beforeprint", () => setPrinting(true));
+addEventListener("afterprint", () => setPrinting(false));
+matchMedia("print").addEventListener("change", ({ matches }) => setPrinting(matches));
+
+for (const plot of all(".plot")) {
+  const stops = JSON.parse(plot.dataset.stops);
+  const area = plot.querySelector(".area");
+  let current = -1;
+  const read = (stop) => {
+    if (!stops.length) return;
+    current = clamp(stop, 0, stops.length - 1);
+    plot.querySelector(".cursor").setAttribute("d", `M${stops[current][0]} 0v100`);
+    plot.querySelector("output").value = stops[current][1];
+  };
+  const follow = ({ clientX }) => {
+    const box = area.getBoundingClientRect();
+    const distances = stops.map(([place]) => Math.abs(place - (100 * (clientX - box.left)) / box.width));
+    read(distances.indexOf(distances.reduce((a, b) => Math.min(a, b), Infinity)));
+  };
+  area.addEventListener("pointerdown", follow);
+  area.addEventListener("pointermove", follow);
+  area.addEventListener("keydown", (event) => {
+    const stop = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: Infinity }[event.key];
+    if (stop === undefined || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    read(stop);
+  });
+}
+
+for (const matrix of all(".matrix")) {
+  matrix.addEventListener("pointerover", ({ target }) => {
+    if (!target.matches("td")) return;
+    const truth = target.parentNode.cells[0].textContent;
+    const answer = matrix.querySelector("thead tr").cells[target.cellIndex].textContent;
+    matrix.nextElementSibling.value = `${truth} answered as ${answer}: ${target.textContent || 0}`;
+  });
+}
+
+recall();

@@ -1,135 +1,239 @@
-"""Traces as SVG paths. A lane is one unit wide for each bucket, and 100 units high."""
+"""The streams of a page: a table of all, and panels for the worst. Its script draws both."""
 
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
-from typing import Any
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from streamgauge.engine.sinks.trace import RECALLS
-from streamgauge.experiments.record import Record
-from streamgauge.report.html.charts import View, colour
+from streamgauge.engine.sinks.trace import RECALLS, TOP, Thinned
+from streamgauge.experiments.glossary import LOWER_IS_BETTER, POOLED_ONLY, title
+from streamgauge.experiments.record import Line, Moment, Plot, Record, Result
+from streamgauge.report import standings
+from streamgauge.report.html.charts import stroke
+from streamgauge.report.table import decimals, printable, settings
 
-_Trace = Mapping[str, Any]
-
-
-def panels(record: Record) -> Iterator[View]:
-    """One for each stream, those with no anomaly last. Traces follow the order of the results."""
-    streams = record.get("traces", {}).items()
-    for name, traces in sorted(streams, key=lambda stream: not any(_anomalies(stream[1][0]))):
-        first, results = traces[0], record["results"]
-        # What `score` reads as input is the score itself, which has a lane already.
-        values = [] if record["command"] == "score" else first["values"]
-        yield {
-            "name": name,
-            "rows": first["rows"],
-            "width": first["width"],
-            "buckets": max(len(first["tp"]), 1),
-            "anomalies": sum(_anomalies(first)),
-            "tuning": record["protocol"].get("scored_from", 0) / first["width"],
-            "spans": _marks(_anomalies(first)),
-            "features": first["features"],
-            "series": [_envelope(**feature) for feature in values],
-            "lanes": [_lane(trace, results[i], name, colour(i)) for i, trace in enumerate(traces)],
-        }
+PANELS = 100  # The most streams that are drawn.
+PANEL_BYTES = 4_000_000  # Of their data, past which no more are added.
 
 
-def _anomalies(trace: _Trace) -> list[int]:
-    return list(map(sum, zip(trace["tp"], trace["fn"], trace["unscored_anomalies"], strict=True)))
+class MetricFigures(TypedDict):
+    name: str
+    title: str
+    decimals: int
+    lower_is_better: bool
+    figures: list[list[float | None]]  # By detector and stream.
 
 
-def _lane(trace: _Trace, result: Mapping[str, Any], stream: str, style: str) -> View:
+class StreamTable(TypedDict):
+    """Every stream, by column. The first metric stands in for one that streams do not have."""
+
+    names: list[str]
+    events: list[int]  # Those that were scored or, with no labels, all.
+    anomalies: list[int]
+    false_alarms: list[list[int]]  # By detector and stream, as is the next.
+    misses: list[list[int]]
+    metrics: list[MetricFigures]
+
+
+class LaneData(NamedTuple):
+    trace: Thinned
+    tickets: list[tuple[float, float]]  # When each missed incident starts and ends.
+
+
+class StreamPanel(NamedTuple):
+    position: int  # In the table.
+    name: str
+    inputs: list[str]
+    chosen: list[str]  # Each detector's tuned setting.
+    curves: list[str]  # Each detector's precision by recall, as a path.
+    lanes: list[LaneData]
+
+
+class StreamsSection(NamedTuple):
+    detectors: list[tuple[str, str]]  # Names and styles.
+    scored: bool
+    table: StreamTable
+    panels: list[StreamPanel]
+    top: int = TOP
+
+
+def section(record: Record, metrics: Sequence[str]) -> StreamsSection | None:
+    """None for a record whose "streams" are seeds or splits, or that has nothing to add."""
+    detectors = [result for result in record["results"] if not result["baseline"]]
+    traces, scored = record.get("traces", {}), standings.is_scored(record)
+    if not detectors or not (traces or (scored and record["data"].get("streams", 1) > 1)):
+        return None
+    names = list(detectors[0]["streams"])
+    if scored:
+        metrics = [metric for metric in metrics if metric not in POOLED_ONLY] or ["f1"]
+        table = _scored_table(detectors, metrics)
+        orders = [standings.worst_first(result, metrics[0]) for result in detectors]
+    else:
+        table = _alarm_table(traces, names)
+        by_stream = (dict(zip(names, row, strict=True)) for row in table["metrics"][0]["figures"])
+        orders = [sorted(names, key=lambda name: -(alarms[name] or 0)) for alarms in by_stream]
+    # In turns, so that each detector's worst are among them.
+    worst = dict.fromkeys(itertools.chain(*zip(*orders, strict=True)))
+    panels = _panels(record, detectors, [name for name in worst if traces.get(name)])
+    styles = [(standings.shown_name(r), stroke(i, len(detectors))) for i, r in enumerate(detectors)]
+    return StreamsSection(styles, scored, table, list(panels))
+
+
+def _scored_table(detectors: Sequence[Result], metrics: Sequence[str]) -> StreamTable:
+    rows = [list(result["streams"].values()) for result in detectors]
+
+    def figures(metric: str) -> list[list[float | None]]:
+        exact = ([standings.stream_figure(row, metric) for row in own] for own in rows)
+        return [[value and round(value, decimals(metric)) for value in own] for own in exact]
+
     return {
-        "name": result["name"],
-        "style": style,
-        "chosen": result["chosen"][stream][0] if "chosen" in result else {},
-        "f1": trace["f1"][-1] if trace["f1"] else 0.0,
-        "counts": (sum(trace["tp"]), sum(trace["fp"])),
-        "alarms": {kind: _marks(trace[kind]) for kind in ("tp", "fp", "unscored_alarms")},
-        "scores": trace["scores"] and _envelope(**trace["scores"]),
-        "running": _line(trace["f1"]),
-        "precision": trace["precision"] and _line(trace["precision"]),
+        "names": list(map(printable, detectors[0]["streams"])),
+        "events": [round(row["tp"] + row["fp"] + row["fn"] + row["tn"]) for row in rows[0]],
+        "anomalies": [round(row["tp"] + row["fn"]) for row in rows[0]],
+        "false_alarms": [[round(row["fp"]) for row in own] for own in rows],
+        "misses": [[round(row["fn"]) for row in own] for own in rows],
+        "metrics": [
+            {
+                "name": metric,
+                "title": title(metric),
+                "decimals": decimals(metric),
+                "lower_is_better": metric in LOWER_IS_BETTER,
+                "figures": figures(metric),
+            }
+            for metric in metrics
+        ],
     }
 
 
-def mean_curves(record: Record) -> list[View]:
+def _alarm_table(traces: dict[str, list[Thinned]], names: Sequence[str]) -> StreamTable:
+    """With no labels, the stream to look at first is the one with the most alarms."""
+    by_detector = list(zip(*(traces[name] for name in names), strict=True))
+    none = [0] * len(names)
+    return {
+        "names": list(map(printable, names)),
+        "events": [trace["rows"] for trace in by_detector[0]],
+        "anomalies": none,
+        "false_alarms": [none] * len(by_detector),
+        "misses": [none] * len(by_detector),
+        "metrics": [
+            {
+                "name": "alarms",
+                "title": "Alarms",
+                "decimals": 0,
+                "lower_is_better": True,
+                "figures": [
+                    [sum(trace["marks"]["unscored_alarms"]) for trace in own] for own in by_detector
+                ],
+            }
+        ],
+    }
+
+
+def _panels(
+    record: Record, detectors: Sequence[Result], names: Sequence[str]
+) -> Iterator[StreamPanel]:
+    positions, size = {name: i for i, name in enumerate(detectors[0]["streams"])}, 0
+    for name in names[:PANELS]:
+        traces = record["traces"][name]
+        # What `score` reads as input is the score itself, which has a lane already.
+        inputs = [] if record["command"] == "score" else _inputs(traces[0])
+        lanes = [
+            LaneData(_slimmed(trace, first=not i, inputs=len(inputs)), _tickets(result, name))
+            for i, (trace, result) in enumerate(zip(traces, detectors, strict=True))
+        ]
+        yield StreamPanel(
+            positions[name],
+            name,
+            inputs,
+            chosen=[settings(r["chosen"][name][0]) if "chosen" in r else "" for r in detectors],
+            curves=[_curve(trace["precision"] or []) for trace in traces],
+            lanes=lanes,
+        )
+        size += len(json.dumps(lanes, separators=(",", ":")))
+        if size > PANEL_BYTES:
+            return
+
+
+def _inputs(trace: Thinned) -> list[str]:
+    drawn = len(trace["values"])
+    return trace["columns"] or (
+        ["value"] if drawn == 1 else [f"input {i + 1}" for i in range(drawn)]
+    )
+
+
+def _slimmed(trace: Thinned, first: bool, inputs: int) -> Thinned:
+    """Without what a stream's first trace has already, or the script does not read."""
+    peaks = trace["peaks"].copy()
+    peaks["score"], peaks["values"] = _short(peaks["score"]), list(map(_short, peaks["values"]))
+    del peaks["values"][inputs:]
+    return {
+        **trace,
+        "columns": [],
+        "times": trace["times"] if first else [],
+        "values": trace["values"][:inputs] if first else [],
+        "marks": {
+            name: counts if name == "bucket" or any(counts) else []
+            for name, counts in trace["marks"].items()
+        },
+        "peaks": peaks,
+        "precision": None,
+    }
+
+
+def _short(numbers: Sequence[float | None]) -> list[float | None]:
+    return [
+        number and float(f"{number:.7g}") if abs(number or 0) < 1e6 else number
+        for number in numbers
+    ]
+
+
+def _tickets(result: Result, stream: str) -> list[tuple[float, float]]:
+    """The script marks those that lie where no row is labelled, which a trace cannot know of."""
+    missed = result["incidents"]["missed"] if "incidents" in result else []
+    spans = [
+        (_seconds(m["start"]), _seconds(m["end"])) for m in missed if m["key"] in (None, stream)
+    ]
+    return [(start, start if end is None else end) for start, end in spans if start is not None]
+
+
+def _seconds(moment: Moment) -> float | None:
+    if not isinstance(moment, str):
+        return moment
+    time = datetime.fromisoformat(moment)
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def _curve(shares: Sequence[float]) -> str:
+    """A path through values from 0 to 1, with no point inside a level stretch.
+
+    >>> _curve([0, 0, 0, 0.5])
+    'M0.5 100h2L3.5 50h0'
+    """
+    path: list[str] = []
+    x = 0.5
+    for y, run in itertools.groupby(round(100 - 100 * share) for share in shares):
+        length = len(list(run))
+        path.append(f"{'L' if path else 'M'}{x:g} {y}h{length - 1}")
+        x += length
+    return "".join(path)
+
+
+def mean_curves(record: Record) -> list[Plot]:
     """The plot of each detector's precision by recall, averaged over the streams that have one."""
-    lines, streams = [], 0
+    lines: list[Line] = []
+    streams = 0
     by_result = zip(*record.get("traces", {}).values(), strict=True)
     for result, traces in zip(record["results"], by_result, strict=False):
         curves = [trace["precision"] for trace in traces if trace["precision"]]
         streams = max(streams, len(curves))
         # A detector with no curve keeps its place, and so the others their colours.
         x, y = (RECALLS.tolist(), np.mean(curves, axis=0).tolist()) if curves else ([], [])
-        lines.append({"name": result["name"], "x": x, "y": y})
+        lines.append({"name": standings.shown_name(result), "x": x, "y": y})
+    if not streams:
+        return []
     note = f"Mean over the {streams:,} streams that hold an anomaly." if streams > 1 else ""
-    plot = {"title": "Precision and recall", "x": "Recall", "y": "Precision", "note": note}
-    return [plot | {"lines": lines}] if streams else []
-
-
-def _marks(counts: Iterable[int]) -> str:
-    """A rectangle over each run of buckets that hold something.
-
-    >>> _marks([0, 3, 1, 0])
-    'M1 0h2v1h-2z'
-    """
-    path, x = [], 0
-    for marked, run in groupby(counts, bool):
-        length = len(list(run))
-        if marked:
-            path.append(f"M{x} 0h{length}v1h-{length}z")
-        x += length
-    return "".join(path)
-
-
-def _line(shares: Sequence[float]) -> str:
-    """A line through values from 0 to 1, with no point inside a level stretch.
-
-    >>> _line([0, 0, 0, 0.5])
-    'M0.5 100h2L3.5 50h0'
-    """
-    path: list[str] = []
-    x = 0.5
-    for y, run in groupby(round(100 - 100 * share, 1) for share in shares):
-        length = len(list(run))
-        path.append(f"{'L' if path else 'M'}{x:g} {y:g}h{length - 1}")
-        x += length
-    return "".join(path)
-
-
-def _envelope(low: Sequence[float | None], high: Sequence[float | None]) -> View:
-    """A line that visits both extremes of each bucket and breaks at an empty one, and its range.
-
-    >>> _envelope([0, 1, None, 2], [0, 4, None, 2])
-    {'path': 'M0.5 100h0l1-25v-75M3.5 50h0', 'low': '0', 'high': '4'}
-    """
-    extremes = np.array([low, high], np.float64)
-    # An infinite score touches the top, and does not flatten the rest.
-    usual = extremes[extremes < sys.float_info.max]
-    bottom, top = (usual.min(), usual.max()) if usual.size else (0.0, 0.0)
-    if top / 2 > bottom / 2:  # In halves, the span cannot overflow.
-        shares = (np.minimum(extremes, top) / 2 - bottom / 2) / (top / 2 - bottom / 2)
-    else:
-        shares = np.where(np.isnan(extremes), np.nan, extremes > top)
-    path: list[str] = []
-    pen: int | None = None
-    for x, (near, far) in enumerate(
-        np.nan_to_num(100 - 100 * shares, nan=-1).round().astype(int).T.tolist()
-    ):
-        if near < 0:
-            pen = None
-            continue
-        if pen is not None and abs(far - pen) < abs(near - pen):
-            near, far = far, near
-        path.append(f"M{x}.5 {near}h0" if pen is None else f"l1{near - pen:+}")
-        if far != near:
-            path.append(f"v{far - near}")
-        pen = far
-    # Enough digits to tell the two ends apart.
-    digits = next((n for n in (3, 6, 12) if f"{bottom:.{n}g}" != f"{top:.{n}g}"), 3)
-    ends = (
-        f"{end:,.0f}" if 1e3 <= abs(end) < 1e9 and digits == 3 else f"{end:.{digits}g}"
-        for end in (bottom, top)
-    )
-    return {"path": "".join(path), **dict(zip(("low", "high"), ends, strict=True))}
+    title = "Precision and recall"
+    return [{"title": title, "x": "Recall", "y": "Precision", "lines": lines, "note": note}]

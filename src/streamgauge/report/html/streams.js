@@ -1,0 +1,100 @@
+// The table of streams. Its order and its filter are also those of the panels.
+
+class Streams {
+  // `changed` is called with what a reader chose, as in the address: {filter} or {sort, reversed}.
+  constructor(section, changed) {
+    this.section = section;
+    this.table = JSON.parse(section.dataset.table);
+    this.headers = [...section.querySelectorAll("thead th")];
+    this.detectors = this.table.misses.length;
+    this.scored = this.headers.length > this.detectors + 2;
+    this.panels = new Map(
+      [...section.querySelectorAll(".stream")].map((article) => [
+        Number(article.dataset.position),
+        new Panel(article, section.dataset, this.scored),
+      ]),
+    );
+    this.input = section.querySelector("input");
+    this.input.addEventListener("input", () => changed({ filter: this.input.value }));
+    this.headers.forEach((header, sort) =>
+      header.addEventListener("click", () => changed({ sort, reversed: sort === this.sort && !this.reversed ? "1" : "" })),
+    );
+    addEventListener("resize", () => this.panels.forEach((panel) => panel.drawTicks()));
+  }
+
+  // Column 0 has the names, then comes one for each detector, then the sizes.
+  update({ metric, filter = "", sort, reversed }) {
+    this.metric = this.table.metrics.find(({ name }) => name === metric) ?? this.table.metrics[0];
+    this.sort = this.headers[sort] ? Number(sort) : 1;
+    this.reversed = Boolean(reversed);
+    this.input.value = filter;
+    const { names } = this.table;
+    const shown = this.order().filter((i) => names[i].toLowerCase().includes(filter.trim().toLowerCase()));
+
+    this.section.querySelector("tbody").replaceChildren(...shown.map((i) => this.row(i)));
+    const byDetector = this.sort >= 1 && this.sort <= this.detectors;
+    const rising = (byDetector ? !this.metric.lower_is_better : this.sort === 0) !== this.reversed;
+    this.headers.forEach((header, column) => (header.ariaSort = column !== this.sort ? null : rising ? "ascending" : "descending"));
+    const count = shown.length < names.length ? `${whole(shown.length)} of ${whole(names.length)}` : `all ${whole(names.length)}`;
+    const ends = this.scored ? ["worst", "best"] : ["most", "fewest"];
+    const order = byDetector ? `, ${ends[Number(this.reversed)]} first for ${this.headers[this.sort].textContent}` : "";
+    const standIn = this.scored && metric && metric !== this.metric.name ? " The chosen metric has no value for a stream." : "";
+    this.section.querySelector("#showing").textContent = shown.length
+      ? `${this.metric.title} of ${count} streams${order}.${standIn}`
+      : `No stream matches “${filter}”.`;
+
+    const drawn = shown.filter((i) => this.panels.has(i));
+    this.panels.forEach((panel, i) => {
+      panel.article.hidden = !drawn.includes(i);
+      panel.label(this.metric.figures.map((own) => `${this.metric.title} ${this.figure(own[i])}`));
+    });
+    this.section.querySelector("#panels").append(...drawn.map((i) => this.panels.get(i).article));
+  }
+
+  // A detector's streams go as in `standings.worst_first`. Those with nothing to find stay last.
+  order() {
+    const { names, events, anomalies, false_alarms, misses } = this.table;
+    const [d, way] = [this.sort - 1, this.reversed ? -1 : 1];
+    const positions = names.map((_, i) => i);
+    if (d < 0) {
+      const { compare } = new Intl.Collator("en", { numeric: true });
+      return positions.sort((a, b) => way * compare(names[a], names[b]));
+    }
+    if (d >= this.detectors) {
+      const sizes = d === this.detectors ? events : anomalies;
+      return positions.sort((a, b) => way * (sizes[b] - sizes[a]));
+    }
+    const keys = this.metric.figures[d].map((value, i) => {
+      const merit = value === null ? -Number.MAX_VALUE : this.metric.lower_is_better ? -value : value;
+      const quiet = Number(!anomalies[i]);
+      return [value === null ? quiet : 0, way * merit, way * quiet, -way * (false_alarms[d][i] + misses[d][i])];
+    });
+    return positions.sort((a, b) => keys[a].map((key, k) => key - keys[b][k]).find(Boolean) ?? 0);
+  }
+
+  figure(value) {
+    return value === null ? "-" : this.metric.decimals ? value.toFixed(this.metric.decimals) : whole(value);
+  }
+
+  row(i) {
+    const { names, events, anomalies, false_alarms } = this.table;
+    const [row, name] = [element("tr", ""), element("td", names[i])];
+    name.className = "text";
+    if (this.panels.has(i)) {
+      const link = element("button", names[i]);
+      link.addEventListener("click", () => {
+        this.panels.get(i).article.scrollIntoView();
+        this.panels.get(i).area.focus({ preventScroll: true });
+      });
+      name.replaceChildren(link);
+    }
+    const figures = this.metric.figures.map((own, d) => {
+      const cell = element("td", this.figure(own[i]));
+      if (this.scored) cell.append(element("small", `${whole(false_alarms[d][i])} false`));
+      return cell;
+    });
+    const sizes = this.scored ? [events, anomalies] : [events];
+    row.append(name, ...figures, ...sizes.map((size) => element("td", whole(size[i]))));
+    return row;
+  }
+}
