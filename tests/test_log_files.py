@@ -58,10 +58,10 @@ def test_every_line_is_read_however_saved(write, monkeypatch, saved, block):
 
 
 def test_lines_left_out_are_counted(write):
-    text = HDFS + b"\tat a.b.C(C.java:1)\n\n081109 203533 1 INFO dfs.Node: idle\n"
+    text = HDFS + b"\tat a.b.C(C.java:1)\n\n081109 203533 1 INFO dfs.Node: idle\nstray words\n"
     data = read_log(write(text), "hdfs", labels={"blk_1": 1, "blk_9": 0, "blk_8": 0}).data
-    assert (data["lines"], data["blank_lines"], data["lines_without_key"]) == (6, 1, 1)
-    assert (data["unfit_lines"], data["first_unfit_line"]) == (1, 4)
+    assert (data["lines"], data["blank_lines"], data["lines_without_key"]) == (7, 1, 1)
+    assert (data["continuation_lines"], data["unfit_lines"], data["first_unfit_line"]) == (1, 1, 7)
     assert (data["unlabelled_sessions"], data["labels_without_session"]) == (1, 2)
 
 

@@ -159,3 +159,39 @@ def test_semantic_vectors_know_only_the_training_templates():
     vectors = Encoder(more[0]).semantic(more).toarray()
     assert np.array_equal(vectors[:1], Encoder(alone).semantic(alone).toarray())
     assert vectors[1].tolist() == [2, 0, 0]
+
+
+def test_a_reason_names_no_unrelated_event():
+    sessions, model = Sessions.of("abx"), Novel()
+    model.fit(sessions[:2])
+    assert model.explain(sessions, 2) == [(2, "in no normal session")]
+
+
+@pytest.mark.parametrize(
+    ("event", "every", "alarms"),
+    [
+        ("cache warmed", 2, 5),
+        ("cache warmed", 40, 20),
+        ("disk failed", 2, 20),
+        ("got [503]", 2, 20),
+    ],
+)
+@pytest.mark.parametrize("cut", [0, 7, 11])
+def test_only_a_common_and_harmless_event_becomes_routine(tmp_path, event, every, alarms, cut):
+    sessions = Sessions.of([["fine"]] + ([[event]] + [["fine"]] * (every - 1)) * 20)
+    model = Novel(patience=4)
+    model.fit(sessions[0])
+    first = model.watch(sessions[1 : 1 + cut]).alarms
+    sg.save(model, tmp_path / "model.sg")
+    rest = sg.load(tmp_path / "model.sg").watch(sessions[1 + cut :]).alarms
+    assert np.flatnonzero([*first, *rest]).tolist() == list(range(0, every * alarms, every))
+
+
+def test_among_many_vectors_a_near_one_is_still_found():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(60, size=(3000, 20))
+    near = np.column_stack([rows[::30, 1:], rng.integers(60, size=100)])
+    sessions, model = Sessions.of([*rows, *near]), Novel()
+    model.fit(sessions[:3000])
+    exact = [naive.distance(a.tolist(), b.tolist()) for a, b in zip(rows[::30], near, strict=True)]
+    assert np.isclose(model.detect(sessions[3000:]).scores, exact).mean() >= 0.98

@@ -111,6 +111,18 @@ def test_quality_on_hdfs(shared, split, novel):
     assert max(f1[1:3]) >= 0.96
 
 
+@pytest.mark.parametrize(("split", "least"), [("time", 0.6), ("random", 0.98)])
+def test_quality_on_bgl(shared, split, least):
+    log = read_log(shared / "data/logs/bgl/BGL_sample.log.gz")
+    assert evaluate_log(log, split=split, max_alarms=0)["results"][0]["pooled"]["f1"] >= least
+
+
+def test_an_event_that_became_routine_is_reported_and_its_alarms_keep_their_reasons():
+    found = evaluate_log(Sessions.of("a" * 20 + "x" * 20), "novel:patience=2")
+    assert [a["reasons"][0]["template"] for a in found["alarms"][0]["sessions"]] == ["x"] * 3
+    assert any('got used to, after 2 alarms or more on each: "x"' in n for n in found["notes"])
+
+
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -90,7 +90,8 @@ def test_any_bytes_are_accounted_for(pieces):
     for format in FORMATS:
         log = LogReader(format, window=1)
         read = len(log.feed(text))
-        assert read + log.counts["unfit_lines"] + log.counts["blank_lines"] == log.counts["lines"]
+        others = (log.counts[f"{kind}_lines"] for kind in ("unfit", "blank", "continuation"))
+        assert read + sum(others) == log.counts["lines"]
     assert log.counts["lines"] == text.count(b"\n") + (text[-1:] not in b"\n")
 
 

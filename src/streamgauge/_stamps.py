@@ -14,6 +14,7 @@ from streamgauge._arrays import Floats
 
 NO_YEAR = 2000  # A stamp with no year is read in this one, so that 29 February exists.
 
+_TWO_DAYS = 172_800  # Seconds: past any time of day, in any zone.
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d)[-/.](\d\d)")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d\d")
@@ -21,12 +22,29 @@ _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d\d")
 _ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[+-]\d)| \([A-Z ]+\)$")
 # Syslog's and Apache's, which dateutil misreads, or reads ten times more slowly.
 _NAMED_MONTHS = ("%b %d %H:%M:%S", "%b %d %H:%M:%S.%f", "%d/%b/%Y:%H:%M:%S %z", "%d/%b/%Y:%H:%M:%S")
+# Spellings that only logs use: 20171223-22:15:29:606, 081109 203615, 03-17 16:13:38.8, 16:13:38,
+# glog's I0317 16:13:38, 2005-06-03-15.42.50 and 2025年3月3日 09:00:00.
+_IN_LOGS = re.compile(
+    r"(?:[IWEF]?(?:(?P<year>\d{4}|\d\d(?=\d{4}))[-/.年]?)??"
+    r"(?P<month>\d\d|(?<=\D)\d)[-/.月]?(?P<day>\d\d|(?<=\D)\d)日?[-T_ ]+|(?=\d\d?:))"
+    r"(?P<hour>\d\d?)(?P<colon>[-:.]?)(?P<minute>\d\d?)(?P=colon)(?P<second>\d\d?)"
+    r"(?:[.,](?P<fraction>\d+)|:(?P<milliseconds>\d{1,3}))? ?(?P<zone>Z|[+-]\d\d(?::?\d\d)?)?"
+)
 _RULE = "a time is needed, such as 2024-01-31 09:30:00+01:00"
+
+
+class AmbiguousDate(ValueError):
+    """The day or the month may come first, and no other stamp has shown which."""
 
 
 class Stamp(NamedTuple):
     seconds: float
     has_year: bool = True
+
+    @property
+    def has_day(self) -> bool:
+        """A time of day alone is read on 1 January 1970."""
+        return self.has_year or self.seconds > _TWO_DAYS
 
 
 @dataclass
@@ -45,6 +63,7 @@ class StampParser:
 
     format: str | None = None  # As for strptime.
     day_first: bool | None = None  # Once a stamp has shown it.
+    partial: bool = False  # Also read the spellings of logs, which may lack the year or the day.
 
     def settle(self, texts: Iterable[str]) -> None:
         """Learn whether the day or the month comes first, if one of `texts` shows it."""
@@ -72,12 +91,14 @@ class StampParser:
             for format in _NAMED_MONTHS:
                 with suppress(ValueError):
                     return _in_format(text, format)
+        if self.partial and not _DAY_AND_MONTH.match(text) and (parts := _IN_LOGS.fullmatch(text)):
+            return _from_parts(parts)
         return self._in_any_spelling(text)
 
     def _in_any_spelling(self, text: str) -> Stamp:
         match = _DAY_AND_MONTH.match(text)
         if match and self.day_first is None and int(match[1]) != int(match[3]):
-            raise ValueError("day or month may come first: write it as YYYY-MM-DD")
+            raise AmbiguousDate("day or month may come first: write it as YYYY-MM-DD")
         if match and int(match[3 if self.day_first else 1]) > 12:
             raise ValueError("other rows have day and month in the other order")
         day_first = bool(match and self.day_first)
@@ -125,7 +146,19 @@ def from_digits(numbers: Floats) -> Floats:
 def _in_format(text: str, format: str) -> Stamp:
     if "%y" in format.lower():
         return Stamp(_utc(datetime.strptime(text, format)))
-    return Stamp(_utc(datetime.strptime(f"{NO_YEAR} {text}", f"%Y {format}")), has_year=False)
+    year = NO_YEAR if re.search("%[djbBm]", format) else 1970
+    return Stamp(_utc(datetime.strptime(f"{year} {text}", f"%Y {format}")), has_year=False)
+
+
+def _from_parts(parts: re.Match[str]) -> Stamp:
+    year = parts["year"] or str(NO_YEAR if parts["day"] else 1970)
+    year = year if len(year) == 4 else f"20{year}"
+    month, day, hour, minute, second = (
+        (parts[name] or "1").zfill(2) for name in ("month", "day", "hour", "minute", "second")
+    )
+    fraction = parts["fraction"] or (parts["milliseconds"] or "").zfill(3)
+    text = f"{year}-{month}-{day}T{hour}:{minute}:{second}.{fraction}{parts['zone'] or ''}"
+    return Stamp(_utc(datetime.fromisoformat(text)), bool(parts["year"]))
 
 
 def _utc(time: datetime) -> float:

@@ -105,12 +105,12 @@ def augment(
     report: Report = None,
 ) -> None:
     """Test whether synthetic training data helps on real logs."""
-    from streamgauge.experiments.augment import Plan, run_plan
+    from streamgauge.experiments.augment import AugmentPlan, run_plan
     from streamgauge.logs import ReadingOptions
     from streamgauge.logs.pool import pool_files, read_pool
 
     output, (parts, beside) = Output(json, out, table, report), pool_files(pool)
-    plan = Plan.of(
+    plan = AugmentPlan.of(
         model or [],
         [choice.value for choice in encoding or []],
         _numbers(ratios),

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,8 +19,8 @@ from streamgauge.logs.lists import SessionLabels
 from streamgauge.logs.log import Log, LogAccount
 from streamgauge.logs.options import Name as Name
 from streamgauge.logs.options import ReadingKeywords, ReadingOptions
-from streamgauge.logs.parsing.formats import FORMATS, Format, format_of, guess_format
-from streamgauge.logs.parsing.spans import Spans
+from streamgauge.logs.parsing.formats import FORMATS, Format, format_of
+from streamgauge.logs.parsing.guess import guess_format
 from streamgauge.logs.parsing.times import TimeError
 from streamgauge.logs.reader import LogReader
 from streamgauge.logs.sessions import ANOMALY, UNLABELLED, Sessions
@@ -32,6 +33,11 @@ Advance = Callable[[int], None]  # Told how many more bytes have been read.
 STRUCTURED, SESSIONS = "structured", "sessions"  # The formats that are not raw lines.
 
 _GIVE_UP_AFTER = 10_000  # Lines, if none has fitted.
+# As in app.log.2.gz, where a higher number is older, and in app.log-20250102.
+_ROTATED = re.compile(
+    r"(?P<log>.+?)(?:\.(?P<number>0|[1-9]\d{0,2})|[-.](?P<date>\d{4}-?\d\d-?\d\d[-_\d]*))"
+    r"(?:\.(?:gz|bz2|xz|zst|lz4))?"
+)
 _BINARY_TABLES = (".parquet", ".arrow", ".feather")
 
 
@@ -61,15 +67,27 @@ class LogFiles(NamedTuple):
         if named and named not in (*FORMATS, STRUCTURED, SESSIONS):
             return options
         first_line = self.head.partition(b"\n")[0]
-        if kind(first) in TABLE_SUFFIXES and not preparsed.looks_like_sessions(first_line):
+        is_table = kind(first) in TABLE_SUFFIXES and not preparsed.looks_like_sessions(first_line)
+        if is_table and named != "json" and (named or not preparsed.is_json_log(first_line)):
             return replace(options, format=STRUCTURED)
         if found := named or _guess(self.head):
             return replace(options, format=found)
         if not self.head.strip():
             raise DataError(f"{lines.name(first)} is empty")
         raise DataError(
-            f"{lines.name(first)} is in no format that has a name; {_advice(self.head)}"
+            f"{lines.name(first)} has no time near the start of its lines; {_advice(self.head)}"
         )
+
+    def check_fit(self, counts: Mapping[str, int], options: ReadingOptions) -> None:
+        """Refuse a format that most lines do not fit, those of traces aside."""
+        misfits = counts["unfit_lines"] + counts["loose_lines"]
+        filled = counts["lines"] - counts["blank_lines"] - counts["continuation_lines"]
+        if 2 * misfits > filled:
+            start = f", from line {counts['first_unfit_line']:,}," if counts["unfit_lines"] else ""
+            raise DataError(
+                f"{self.name}: {misfits:,} of {filled:,} lines{start} do not fit the format "
+                f"{options.format}; {_advice(self.head)}"
+            )
 
 
 def read_log(
@@ -99,6 +117,7 @@ def read_log(
     elif options.format == SESSIONS:
         parts, given_train = _read_sessions(files, options, data)
     else:
+        data["guessed"] = not asked.format and options.format not in FORMATS
         parts = _read_lines(files, options, data)
     if not sum(map(len, parts)):
         lacking = f": no line has the key {data['key']}" if data.get("lines_without_key") else ""
@@ -123,13 +142,16 @@ def as_paths(paths: Name | Iterable[Name]) -> list[Path]:
 
 def _in_order(files: list[Path]) -> list[Path]:
     """Training files first, and rotated logs oldest first, which is not how a shell lists them."""
-    current = set(map(str, files))
+    rotated = [_ROTATED.fullmatch(str(file)) for file in files]
+    logs = [name["log"] if name else str(file) for name, file in zip(rotated, files, strict=True)]
+    places: dict[str, int] = {}  # Each log stays where the first of its files was named.
 
-    def age(file: Path) -> int:
-        rotated = re.fullmatch(r"(.+)\.(\d{1,4})(\.[a-z]\w+)?", str(file))
-        return int(rotated[2]) + 1 if rotated and rotated[1] in current else 0
+    def order(i: int) -> tuple[bool, int, int, int, str]:
+        name, place = rotated[i], places.setdefault(logs[i], i)
+        number, date = (int(name["number"] or 0), name["date"] or "") if name else (0, "")
+        return preparsed.role(files[i]) != "train", place, not name, -number, date
 
-    return sorted(files, key=lambda file: (preparsed.role(file) != "train", -age(file)))
+    return [files[i] for i in sorted(range(len(files)), key=order)]
 
 
 def _files(path: Path) -> list[Path]:
@@ -146,12 +168,12 @@ def _files(path: Path) -> list[Path]:
 
 
 def _guess(head: bytes) -> str | None:
-    return SESSIONS if preparsed.looks_like_sessions(head) else guess_format(Spans.of_lines(head))
+    return SESSIONS if preparsed.looks_like_sessions(head) else guess_format(head)
 
 
 def _advice(head: bytes) -> str:
     if found := _guess(head):
-        return f"try --format {found}"
+        return f"try --format {shlex.quote(found)}"
     if b"\0" in head[:100]:
         return "it is not UTF-8 text"
     return "describe its lines with a pattern, such as --format '<Date> <Time> <Level> <Content>'"
@@ -159,20 +181,16 @@ def _advice(head: bytes) -> str:
 
 def _read_lines(files: LogFiles, options: ReadingOptions, data: LogAccount) -> list[Sessions]:
     reader = LogReader(options)
-    parts, counts, filled = [], reader.counts, 0
+    parts = []
     with _naming(files.name):
         for closed in reader.read(itertools.chain(*files.blocks)):
             parts.append(closed)
             counts = reader.counts
-            filled = counts["lines"] - counts["blank_lines"]
-            if counts["unfit_lines"] == filled >= _GIVE_UP_AFTER:
+            if counts["unfit_lines"] == counts["lines"] - counts["blank_lines"] >= _GIVE_UP_AFTER:
                 break
-    if 2 * counts["unfit_lines"] > filled:
-        raise DataError(
-            f"{files.name}: {counts['unfit_lines']:,} of {filled:,} lines, from line "
-            f"{counts['first_unfit_line']:,}, do not fit the format {options.format}; "
-            + _advice(files.head)
-        )
+    if not data["guessed"]:
+        files.check_fit(reader.counts, options)
+    data["templates"] = reader.templates.count
     _describe(reader, data)
     return [*parts, reader.close()]
 
@@ -191,6 +209,8 @@ def _read_table(files: LogFiles, options: ReadingOptions, data: LogAccount) -> l
     reader = preparsed.StructuredReader(table, rules, options)
     with _naming(files.name):
         parts = list(reader.read())
+    if reader.mined:
+        data["templates"] = reader.templates.count
     _describe(reader, data)
     return parts
 

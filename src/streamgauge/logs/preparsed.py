@@ -16,7 +16,7 @@ from streamgauge.logs.options import ReadingOptions
 from streamgauge.logs.parsing.formats import TIME_FIELDS, Format
 from streamgauge.logs.parsing.spans import Ids, Spans, decode
 from streamgauge.logs.parsing.templates import MAX_TEMPLATES
-from streamgauge.logs.parsing.times import LogClock
+from streamgauge.logs.parsing.times import UNREAD, LogClock
 from streamgauge.logs.reader import line_labels
 from streamgauge.logs.sessions import UNLABELLED, LineEvents, Sessions, Vocabulary
 from streamgauge.sources import cells
@@ -68,6 +68,12 @@ class EventNames:
 def looks_like_sessions(head: bytes) -> bool:
     lines = [line for line in decode(head).split("\n")[:100] if line.strip(_BLANK)]
     return 2 * sum(bool(_SESSION_LINE.fullmatch(line)) for line in lines) > len(lines)
+
+
+def is_json_log(line: bytes) -> bool:
+    """Whether it is a JSON object with none of the columns that a parser or a labeller adds."""
+    added = "|".join(("Content", *EVENT[:1], *TEMPLATE[:2], *SEQUENCE, *KEY[:2], *TRUTH))
+    return line.lstrip().startswith(b"{") and not re.search(rf'(?i)"(?:{added})"\s*:', decode(line))
 
 
 def role(path: Path) -> str | None:
@@ -130,9 +136,9 @@ class StructuredReader:
         message = _preferred(table, CONTENT)
         content, own = table.find(message), table.find(TEMPLATE)
         own = table.find(EVENT) if own is None and content is None else own
-        self._mined = own is None or (bool(templates.given) and content is not None)
-        self._event = table.column(message) if self._mined or own is None else own
-        self.vocabulary = templates.vocabulary if self._mined else self._named.vocabulary
+        self.mined = own is None or (bool(templates.given) and content is not None)
+        self._event = table.column(message) if self.mined or own is None else own
+        self.vocabulary = templates.vocabulary if self.mined else self._named.vocabulary
 
         if (column := table.find(KEY)) is not None:
             format = replace(format, key=f"<{table.names[column]}>")
@@ -174,8 +180,8 @@ class StructuredReader:
 
     def _events(self, batch: dict[int, Any]) -> LineEvents:
         messages = Spans.of_arrow(batch[self._event])
-        if self._mined:
-            ids = self.templates.parse(messages)
+        if self.mined:
+            ids = self.templates.assign(self.templates.scan(messages))
         else:
             codes, names = messages.distinct()
             ids = self._named.ids(list(map(decode, names)))[codes]
@@ -189,5 +195,8 @@ class StructuredReader:
                 labels = by_word(batch[self._label])
         if self.grouper.timed:
             stamps = map(" ".join, zip(*(texts(batch[i]) for i in self._times), strict=True))
-            times = self._clock.read(Spans.of(stamps), numbers)
+            spans = Spans.of(stamps)
+            times = self._clock.read(spans, numbers)
+            if (times == UNREAD).any():
+                raise self._clock.error(spans, numbers, int(times.argmin()))
         return LineEvents(ids, numbers, labels, times)

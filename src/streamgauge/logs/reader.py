@@ -5,33 +5,53 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
-from streamgauge._arrays import Ints, Labels
+from streamgauge._arrays import Bools, Labels
 from streamgauge._errors import UsageError
 from streamgauge._jit import THREADS
 from streamgauge.logs.grouping.by_window import ByWindow
 from streamgauge.logs.grouping.keys import KeyFinder, Mentions
 from streamgauge.logs.lists import label_of
 from streamgauge.logs.options import ReadingKeywords, ReadingOptions
-from streamgauge.logs.parsing.formats import Format, Layout, format_of
+from streamgauge.logs.parsing.entries import (
+    LINE_COUNTS,
+    EntryBlock,
+    EntryJoiner,
+    Stretch,
+    read_entries,
+)
+from streamgauge.logs.parsing.formats import Format, format_of, layout_of
 from streamgauge.logs.parsing.spans import Spans, decode
 from streamgauge.logs.parsing.templates import Scanned
-from streamgauge.logs.parsing.times import LogClock
+from streamgauge.logs.parsing.times import UNREAD, LogClock, TimeError
 from streamgauge.logs.sessions import UNLABELLED, LineEvents, Sessions
 
 _MAX_THREADS = 4  # More would wait on the work that must be done in order.
+_PATIENCE = 1.0  # Seconds of silence after which an entry is taken to be complete.
 
 
-class _Block(NamedTuple):
-    lines: Spans
-    rows: Ints  # The lines that fit. What follows is about these.
+class _ScannedBlock(NamedTuple):
+    entries: EntryBlock
     shapes: Scanned
-    stamps: Spans | None
     labels: Labels
     mentions: Mentions | None
+
+    def take(self, kept: Bools) -> "_ScannedBlock":
+        mentions = self.mentions and self.mentions.within(kept)
+        return _ScannedBlock(
+            self.entries.without_others(kept), self.shapes.take(kept), self.labels[kept], mentions
+        )
+
+
+def _with_entries(state: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 knew no entry of several lines, and kept only the clock's last time."""
+    clock = {"latest": state.pop("undated"), "started": state["counts"]["lines"] > 0}
+    counts = {"continuation_lines": 0, "loose_lines": 0} | state["counts"]
+    return state | {"counts": counts, "clock": clock, "held": "", "repeats": False}
 
 
 class LogReader:
@@ -49,14 +69,16 @@ class LogReader:
     ('b', [[0]], [[0, 1], [0]])
     """
 
+    UPGRADES = (_with_entries,)
+
     def __init__(self, format: str | ReadingOptions, **keywords: Unpack[ReadingKeywords]) -> None:
         options = self._options = ReadingOptions.of(format, **keywords)
         self.format = format_of(options.format or "")
         self.templates = options.miner()
         self.grouper = options.grouper(self.format, self.templates.vocabulary)
         self.key = options.session_key(self.format)
-        field = re.fullmatch(r"<(\w+)>", self.key or "")
-        self.layout = Layout(self.format, field[1] if field else None)
+        field = re.fullmatch(r"<([\w.@-]+)>", self.key or "")
+        self.layout = layout_of(self.format, field[1] if field else None)
         self.labelled = self.layout.labelled
         self._finder = KeyFinder(self.key) if self.key and not field else None
         if self.grouper.timed and not self.layout.timed:
@@ -64,34 +86,50 @@ class LogReader:
                 "sessions by time need a <Timestamp>, or a <Date> or <Time>, in the format"
             )
         self._clock = LogClock(options.time_format or self.format.time_format)
-        self._counts = {"lines": 0, "blank_lines": 0, "unfit_lines": 0, "first_unfit_line": 0}
+        self._joiner = EntryJoiner(lambda lines: self.layout.cut(lines).rows)
+        self._counts = dict.fromkeys(LINE_COUNTS, 0)
         self._heard = time.monotonic()
 
     @property
     def counts(self) -> dict[str, int]:
-        """The lines read so far, and those of them that are in no session, by cause."""
-        return self._counts | self.grouper.counts
+        """The lines read so far, and those of them that are no event, by cause."""
+        lines = self._counts["lines"] + self._joiner.waiting
+        return self._counts | {"lines": lines} | self.grouper.counts
 
     def feed(self, lines: Iterable[str] | str | bytes) -> Sessions:
         """Take in whole lines, as a list or as one text, and return the sessions that closed.
 
         With no lines, the time since the last line counts as time in the log. Call it so now and
         then, and the sessions of a log that has gone quiet will close.
+
+        Once the log has shown an entry of several lines, the last entry of each call waits for
+        the next call, or for a second's silence, as its trace may be still to come.
         """
         if not isinstance(lines, str | bytes):
             lines = "".join(line.removesuffix("\n") + "\n" for line in lines)
         if not lines:
-            return self.grouper.wait(int((time.monotonic() - self._heard) * 1000))
+            return self._wait(time.monotonic() - self._heard)
         text = lines.encode(errors="replace") if isinstance(lines, str) else lines
-        return self._absorb(self._scan(text))
+        join = self._joiner.add if self._counts["continuation_lines"] else self._joiner.flush
+        before = self._joiner.held, self._joiner.repeats
+        try:
+            closed = self._absorb(self._scan(join(text)))
+        except TimeError:  # The reader is as it was.
+            self._joiner.held, self._joiner.repeats = before
+            raise
+        self._heard = time.monotonic()
+        return closed
 
-    def read(self, blocks: Iterable[bytes]) -> Iterator[Sessions]:
+    def read(self, blocks: Iterable[bytes], threads: int = THREADS) -> Iterator[Sessions]:
         """`feed` each block, on several cores. It reads ahead, so it is not for a live log."""
-        threads = min(THREADS, _MAX_THREADS)
+        stretches, threads = self._joiner.stretches(blocks), min(threads, _MAX_THREADS)
+        if threads == 1:
+            yield from map(self._absorb, map(self._scan, stretches))
+            return
         with ThreadPoolExecutor(threads) as pool:
-            ahead: deque[Future[_Block]] = deque()
-            for block in blocks:
-                ahead.append(pool.submit(self._scan, block))
+            ahead: deque[Future[_ScannedBlock]] = deque()
+            for stretch in stretches:
+                ahead.append(pool.submit(self._scan, stretch))
                 if len(ahead) > 2 * threads:
                     yield self._absorb(ahead.popleft().result())
             while ahead:
@@ -99,63 +137,68 @@ class LogReader:
 
     def close(self) -> Sessions:
         """The sessions that are still open, now that the log has ended."""
-        return self.grouper.close()
+        flushed, rest = self._flush(), self.grouper.close()
+        return Sessions.concat([*flushed, rest]) if flushed else rest
 
-    def _scan(self, text: bytes) -> _Block:
+    def _wait(self, seconds: float) -> Sessions:
+        flushed = self._flush() if seconds >= _PATIENCE else []
+        if self._joiner.waiting:  # Its session must not close before it.
+            seconds = 0.0
+        return Sessions.concat([*flushed, self.grouper.wait(int(seconds * 1000))])
+
+    def _flush(self) -> list[Sessions]:
+        return [self._absorb(self._scan(self._joiner.flush()))] if self._joiner.waiting else []
+
+    def _scan(self, stretch: Stretch) -> _ScannedBlock:
         """All the work that depends on no earlier line."""
-        lines = Spans.of_lines(text)
-        rows, content, stamps, label, key = self.layout.cut(lines)
-        labels = (
-            line_labels(label, self.format) if label else np.full(len(rows), UNLABELLED, np.int8)
-        )
-        mentions = Mentions.of_field(key) if key else None
-        mentions = self._finder.find(lines.take(rows)) if self._finder else mentions
-        return _Block(lines, rows, self.templates.scan(content), stamps, labels, mentions)
+        lines = Spans.of_lines(stretch.text)
+        entries = read_entries(self.layout.cut(lines), stretch.repeats)
+        labels = np.full(len(entries.rows), UNLABELLED, np.int8)
+        if entries.label:
+            labels = line_labels(entries.label, self.format)
+        mentions = Mentions.of_field(entries.key) if entries.key else None
+        if self._finder:
+            mentions = self._finder.find(lines.take(entries.rows))
+        return _ScannedBlock(entries, self.templates.scan(entries.content), labels, mentions)
 
-    def _absorb(self, block: _Block) -> Sessions:
-        numbers = block.rows + (self._counts["lines"] + 1)
-        times = np.zeros_like(numbers)
-        if block.stamps and self.grouper.timed:
-            times = self._clock.read(block.stamps, numbers)
-        self._count(block.lines, block.rows)
-        self._heard = time.monotonic()
-        events = LineEvents(self.templates.assign(block.shapes), numbers, block.labels, times)
+    def _absorb(self, block: _ScannedBlock) -> Sessions:
+        entries, before = block.entries, self._counts["lines"]
+        numbers, times = entries.numbers(before), np.zeros(len(entries.rows), np.int64)
+        if entries.time and self.grouper.timed:
+            times = self._clock.read(entries.time, numbers)
+            if not (read := times != UNREAD).all():
+                block, numbers, times = block.take(read), numbers[read], times[read]
+        block.entries.add_to(self._counts)
+        ids = self.templates.assign(block.shapes, block.entries.details)
+        events = LineEvents(ids, numbers, block.labels, times)
         if isinstance(self.grouper, ByWindow):
             return self.grouper.add(events)
         assert block.mentions
         return self.grouper.add(events, block.mentions)
-
-    def _count(self, lines: Spans, fitting: Ints) -> None:
-        counts = self._counts
-        if len(fitting) < len(lines.starts):
-            for row in np.delete(np.arange(len(lines.starts)), fitting).tolist():
-                if lines.text(row).strip():
-                    counts["unfit_lines"] += 1
-                    counts["first_unfit_line"] = (
-                        counts["first_unfit_line"] or counts["lines"] + row + 1
-                    )
-                else:
-                    counts["blank_lines"] += 1
-        counts["lines"] += len(lines.starts)
 
     def to_saved(self) -> dict[str, Any]:
         return {
             "format": self._options.format,
             **self._options.grouping,
             "templates": self.templates,
-            "counts": self.counts,
-            "undated": self._clock.latest,
+            "counts": self._counts | self.grouper.counts,
+            "clock": asdict(self._clock),
+            "held": self._joiner.held.decode("latin-1"),
+            "repeats": self._joiner.repeats,
             "open": self.grouper.dump(),
         }
 
     @classmethod
     def from_saved(cls, state: dict[str, Any]) -> Self:
-        counts, undated, held = (state.pop(name) for name in ("counts", "undated", "open"))
+        counts, clock, held, repeats, sessions = (
+            state.pop(name) for name in ("counts", "clock", "held", "repeats", "open")
+        )
         self = cls(**state)
         for own in (self._counts, self.grouper.counts):
             own.update({name: counts[name] for name in own})
-        self._clock.latest = undated
-        self.grouper.restore(held)
+        self._clock = replace(self._clock, **clock)
+        self._joiner.held, self._joiner.repeats = held.encode("latin-1"), repeats
+        self.grouper.restore(sessions)
         return self
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamgauge._arrays import UNLABELLED as UNLABELLED
-from streamgauge._arrays import Ints, Labels, check_lengths
+from streamgauge._arrays import Bools, Ints, Labels, check_lengths
 from streamgauge._errors import DataError
 from streamgauge._jit import kernel
 from streamgauge.logs.hashing import Hashes, mix
@@ -38,6 +38,7 @@ class Vocabulary:
 
     texts: list[str] = field(default_factory=list)
     originals: list[str] = field(default_factory=list)
+    overflow: int | None = None  # The event that stands for all that there was no room for.
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -154,7 +155,7 @@ class Sessions:
         """
         first = vocabulary = parts[0].vocabulary
         if others := {p.vocabulary: None for p in parts if p.vocabulary is not first}:
-            vocabulary = Vocabulary(first.texts.copy(), first.originals.copy())
+            vocabulary = Vocabulary(first.texts.copy(), first.originals.copy(), first.overflow)
         ids = {other: vocabulary.adopt(other) for other in others}
         events = [ids[p.vocabulary][p.events] if p.vocabulary in ids else p.events for p in parts]
         return cls(
@@ -183,6 +184,14 @@ class Sessions:
     @property
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
+
+    @property
+    def overflowed(self) -> Bools:
+        """Which sessions hold an event that the miner had no room for."""
+        if self.vocabulary.overflow is None:
+            return np.zeros(len(self), np.bool_)
+        before = offsets_of(self.events == self.vocabulary.overflow)
+        return np.diff(before[self.offsets]) > 0
 
     def sequence(self, i: int) -> Ids:
         """The events of session i."""

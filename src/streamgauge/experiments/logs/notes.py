@@ -1,12 +1,18 @@
 """The sentences that must go with any figures from a log."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from streamgauge.logs import Novel, Vocabulary
+
+_NAMED = 3  # The most routine events that a note spells out.
 _COUNTED = {
+    "continuation_lines": "Lines that continue the entry above them, as a trace does: {:,}.",
+    "loose_lines": "Lines whose header differs after the time, and is read as message: {:,}.",
     "lines_without_key": "Lines that name no key, and are in no session: {:,}.",
     "unlisted_lines": "Lines that fit no given template, and were mined instead: {:,}.",
-    "overflow_lines": 'Lines that share the template "<other>", the limit being reached: {:,}.',
+    "overflow_lines": "Lines past the limit on templates, never taken for normal: {:,}.",
     "closed_early": "Sessions closed early, as too many were open: {:,}.",
     "time_restarts": "Times that the clock stepped back by more than a window: {:,}.",
     "labels_without_session": "Labels that have no session: {:,}.",
@@ -15,6 +21,8 @@ _COUNTED = {
 
 def about_data(data: Mapping[str, Any]) -> Iterator[str]:
     """What was read, and all that was left out."""
+    if data.get("guessed"):
+        yield f"Took the layout from the first lines: --format {shlex.quote(data['format'])}"
     if "sessions" in data:
         lines = f"{data['lines']:,} lines, " if "lines" in data else ""
         labelled = data["unlabelled_sessions"] < data["sessions"]
@@ -33,6 +41,17 @@ def about_data(data: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"A session is labelled anomalous if it has a line of level {data['alert_level']}. "
             "No model sees the level, but a template can stand for it."
+        )
+
+
+def about_routine(name: str, model: object, vocabulary: Vocabulary) -> Iterator[str]:
+    """The new events that a model stopped alarming on."""
+    if isinstance(model, Novel) and (routine := model.habits.routine):
+        texts = ", ".join(f'"{vocabulary.texts[event][:60]}"' for event in routine[:_NAMED])
+        more = f" and {len(routine) - _NAMED:,} more" if len(routine) > _NAMED else ""
+        yield (
+            f"New events that {name} got used to, after {model.patience:,} alarms or more on each: "
+            f"{texts}{more}. With novel:patience=0 they go on alarming."
         )
 
 

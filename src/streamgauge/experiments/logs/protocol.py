@@ -29,7 +29,7 @@ from streamgauge.logs.sessions import ANOMALY, UNLABELLED
 from streamgauge.scoring.scorer import Scorer
 
 MAX_ALARMS = 1_000  # Listed for each model, unless the user says otherwise.
-_REASONS = 5  # The most that are given for one alarm.
+REASONS = 5  # The most that are given for one alarm.
 
 
 def evaluate_log(
@@ -56,6 +56,7 @@ def evaluate_log(
     specs = checked_specs(models, split, seed, encoding)
     parts = split_log(log, split, train_fraction, seed)
     labelled, results, alarms = parts.protocol["labelled"], [], []
+    used_to: list[str] = []
     for done, spec in enumerate(specs):
         if progress:
             progress(done, len(specs), 0)
@@ -67,12 +68,14 @@ def evaluate_log(
             "seconds": time.perf_counter() - start,
         }
         results.append(scored(spec.name, parts.test, found, **about))
+        used_to += log_notes.about_routine(spec.name, model, parts.test.vocabulary)
         alarms.append(_alarms(spec, model, parts, found, max_alarms))
     results += baselines(parts.test, seed)
     notes = [
         *log_notes.about_data(log.data),
         *log_notes.about_split(parts.protocol, log.data),
         *(_about_learning(results) if labelled else ()),
+        *used_to,
     ]
     results = results if labelled else []
     return record(
@@ -101,7 +104,7 @@ def train_and_detect(model: Any, parts: Split) -> Detection:
     if model.supervised and not protocol["labelled"]:
         raise DataError("a classifier needs labels; give --labels, or use novel or next-log")
     if not model.supervised:
-        train = train[train.labels != ANOMALY]
+        train = train[(train.labels != ANOMALY) & ~train.overflowed]
     if protocol["name"] == "prequential":
         model.fit(train)
         return Detection(*model.run(test))
@@ -111,7 +114,14 @@ def train_and_detect(model: Any, parts: Split) -> Detection:
             'any word but "-", 0, false, no and normal marks an anomaly'
         )
     model.fit(train)
-    return Detection(*model.detect(replace(test, labels=np.full_like(test.labels, UNLABELLED))))
+    return judged(model, test, in_order=protocol["name"] == "time")
+
+
+def judged(model: Any, sessions: Sessions, in_order: bool = True) -> Detection:
+    """A trained model's scores and alarms. It may adapt only to sessions that follow in time."""
+    hidden = replace(sessions, labels=np.full_like(sessions.labels, UNLABELLED))
+    detect = model.watch if in_order and hasattr(model, "watch") else model.detect
+    return Detection(*detect(hidden))
 
 
 def scored(name: str, test: Sessions, found: Detection, **about: Any) -> Result:
@@ -156,19 +166,23 @@ def _alarms(spec: Spec, model: Any, parts: Split, found: Detection, most: int) -
     raised = np.flatnonzero(found.alarms)
     listed = raised[np.argsort(-scores[raised], kind="stable")[: max(most, 0)]].tolist()
     prequential, own = protocol["name"] == "prequential", hasattr(model, "explain")
-    if listed and (prequential or not own):
+    adapted = prequential or (isinstance(model, Novel) and bool(model.habits.routine))
+    if listed and (adapted or not own):
         model = spec.build() if own else Novel()
         model.fit(train)
     entries: dict[int, AlarmedSession] = {}
     explained, learnt = {}, 0
     for i in sorted(listed):
-        if prequential:  # Explain by what was known at the time.
-            model.run(test[learnt:i])
+        if adapted:  # Explain by what was known at the time.
+            if prequential:
+                model.run(test[learnt:i])
+            else:
+                judged(model, test[learnt:i])
             learnt = i
         events = test.sequence(i)
         alike = (np.sort(events) if isinstance(model, Novel) else events).tobytes()
-        if prequential or alike not in explained:
-            explained[alike] = model.explain(test, i)[:_REASONS]
+        if adapted or alike not in explained:
+            explained[alike] = model.explain(test, i)[:REASONS]
         texts, label = test.vocabulary.texts, int(test.labels[i])
         entries[i] = {
             "session": test.name(i),

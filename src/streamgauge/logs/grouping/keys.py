@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgauge._arrays import Bytes, Ints
+from streamgauge._arrays import Bools, Bytes, Ints
 from streamgauge._errors import UsageError
 from streamgauge._jit import kernel
 from streamgauge.logs.parsing.spans import Ids, Spans, as_bytes, at, places
@@ -26,6 +26,11 @@ class Mentions(NamedTuple):
         """One key a line, where the cell is not empty."""
         rows = np.flatnonzero(cells.ends > cells.starts)
         return cls(rows, *cells.take(rows).distinct())
+
+    def within(self, kept: Bools) -> "Mentions":
+        """Those in the lines that are `kept`, which are numbered afresh."""
+        chosen = kept[self.rows]
+        return Mentions((np.cumsum(kept) - 1)[self.rows[chosen]], self.codes[chosen], self.keys)
 
 
 class KeyFinder:

@@ -15,7 +15,8 @@ class Model(Protocol):
     """Anything with these three members can be evaluated.
 
     A model that also has `run(sessions)`, which scores each session and then learns from it, can
-    be evaluated prequentially. One that has `explain(sessions, i)` gives its own reasons.
+    be evaluated prequentially. One that has `explain(sessions, i)` gives its own reasons. One
+    that has `watch(sessions)` may adapt as it goes: a split by time calls that, not `detect`.
     """
 
     @property

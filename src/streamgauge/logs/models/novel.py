@@ -5,7 +5,7 @@ Critical Review of Common Log Data Sets Used for Evaluation of Sequence-Based An
 Techniques", 2024). The distance and its threshold are our own.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +16,8 @@ from streamgauge._jit import kernel
 from streamgauge.detectors.base import Detection
 from streamgauge.logs import hashing
 from streamgauge.logs.hashing import EMPTY, Hashes, slot, widened
+from streamgauge.logs.models import neighbours
+from streamgauge.logs.models.habits import Habits
 from streamgauge.logs.models.online import BLOCK, OnlineModel, Reason
 from streamgauge.logs.parsing.spans import Ids
 from streamgauge.logs.sessions import Sessions, gather
@@ -24,12 +26,15 @@ from streamgauge.logs.sessions import Sessions, gather
 MAX_VECTORS = 20_000
 MAX_ENTRIES = 1_000_000
 
+PATIENCE = 100  # Sessions in which a new event alarms, before it can become routine.
+
 # The cells of `totals`.
 _USED = 0  # Vectors held.
 _SHORTEST = 1  # The fewest events in a normal session.
 _LONGEST = 2  # And the most.
 _LEARNT = 3  # Normal sessions seen.
 
+_HEAVIEST = 50.0  # No count has a weight so large.
 _TIE = 1e-9  # Distances that differ by less are equal.
 
 
@@ -45,6 +50,13 @@ class _Vectors(NamedTuple):
     edges: Ints
     ids: Ids
     weights: Floats
+    newest: Ids  # These two are the index of `neighbours`.
+    older: Ids
+
+
+def _with_habits(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 never got used to an event."""
+    return saved | {"patience": PATIENCE, "habits": asdict(Habits())}
 
 
 @dataclass(eq=False)
@@ -55,6 +67,9 @@ class Novel(OnlineModel):
     counts are unusual if at most a share `rate` of the normal sessions lie as far from their own
     nearest neighbour. The score is that distance, plus 1 for each of the other two findings.
 
+    Logs change, so `watch` gets used to a new event that has come in `patience` sessions, is
+    common, and names no trouble. With a `patience` of 0, it never does.
+
     >>> sessions = Sessions.of([["open", "close"]] * 3 + [["open", "crash"]])
     >>> model = Novel()
     >>> model.fit(sessions[:2])
@@ -63,25 +78,41 @@ class Novel(OnlineModel):
     """
 
     rate: float = 0.001
+    patience: int = PATIENCE
+
+    UPGRADES = (_with_habits,)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (isinstance(self.rate, int | float) and 0 <= self.rate <= 1):
             raise UsageError(f"rate must be a number from 0 to 1, not {self.rate!r}")
-        kinds = (
-            np.bool_,
-            np.int32,
-            np.uint64,
-            np.int64,
-            np.float64,
-            np.int64,
-            np.int32,
-            np.float64,
-        )
-        self._state = _Vectors._make(
-            [np.zeros(4, np.int64), *(np.zeros(1, kind) for kind in kinds)]
+        if not (isinstance(self.patience, int) and 0 <= self.patience < 2**62):
+            raise UsageError(f"patience must be a whole number, 0 or more, not {self.patience!r}")
+        self.habits = Habits()
+        ids, floats = np.zeros(1, np.int32), np.zeros(1)
+        self._state = _Vectors(
+            totals=np.zeros(4, np.int64),
+            known=np.zeros(1, np.bool_),
+            slots=ids,
+            keys=np.zeros(1, np.uint64),
+            seen=np.zeros(1, np.int64),
+            apart=floats,
+            edges=np.zeros(1, np.int64),
+            ids=ids.copy(),
+            weights=floats.copy(),
+            newest=ids,
+            older=ids,
         )
         self._make_room(0)
+
+    def watch(self, sessions: Sessions) -> Detection:
+        """As `detect`, but it learns from the sessions whose new events have become routine."""
+        if not self.patience:
+            return self.detect(sessions)
+        sessions.vocabulary.continuing(self._events)
+        trained = widened(self._state.known, len(sessions.vocabulary)).copy()
+        trained[self.habits.routine] = False
+        return self._detect(sessions, self.habits.usual(sessions, trained, self.patience))
 
     def explain(self, sessions: Sessions, i: int) -> list[Reason]:
         one = sessions[i]
@@ -97,6 +128,8 @@ class Novel(OnlineModel):
         if nearest[0] != EMPTY:
             entries = slice(*state.edges[nearest[0] : nearest[0] + 2])
             usual[state.ids[entries]] = np.expm1(state.weights[entries]).round()
+        if one.events.size and not usual[one.events].any():  # With nothing shared, it is no guide.
+            usual[:] = 0
         differing = np.flatnonzero(counts != usual)
         gaps = np.abs(np.log1p(counts[differing]) - np.log1p(usual[differing]))
         reasons = [
@@ -126,24 +159,25 @@ class Novel(OnlineModel):
             if done < stop:
                 self._make_room(min(len(sessions.sequence(done)), len(self._state.known)))
 
-    def _make_room(self, entries: int) -> None:
+    def _make_room(self, entries: int, forget: bool = True) -> None:
         """Make room for one more vector, with that many entries."""
         state = self._state
         used = int(state.totals[_USED])
-        if used >= MAX_VECTORS or state.edges[used] >= MAX_ENTRIES:
+        if forget and (used >= MAX_VECTORS or state.edges[used] >= MAX_ENTRIES):
             kept = np.sort(np.argsort(state.seen[:used], kind="stable")[(used + 1) // 2 :])
             starts, ends = state.edges[kept], state.edges[kept + 1]
             (ids, edges), (weights, _) = (
                 gather(a, starts, ends) for a in (state.ids, state.weights)
             )
             by_vector = (column[kept] for column in (state.keys, state.seen, state.apart))
-            state = _Vectors._make([*state[:3], *by_vector, edges, ids, weights])
+            state = _Vectors._make([*state[:3], *by_vector, edges, ids, weights, *state[-2:]])
             state.totals[_USED] = used = len(kept)
         keys, seen, apart = (widened(a, used + 1) for a in (state.keys, state.seen, state.apart))
         ids, weights = (widened(a, state.edges[used] + entries) for a in (state.ids, state.weights))
         edges, slots = widened(state.edges, len(keys) + 1), hashing.index(keys, used)
+        filed = neighbours.index(edges, ids, weights, used, len(keys))
         self._state = _Vectors(
-            state.totals, state.known, slots, keys, seen, apart, edges, ids, weights
+            state.totals, state.known, slots, keys, seen, apart, edges, ids, weights, *filed
         )
 
     def to_saved(self) -> dict[str, Any]:
@@ -151,6 +185,8 @@ class Novel(OnlineModel):
         used, shortest, longest, learnt = state.totals.tolist()
         return {
             "rate": self.rate,
+            "patience": self.patience,
+            "habits": asdict(self.habits),
             "events": self._events,
             "shortest": shortest,
             "longest": longest,
@@ -163,27 +199,22 @@ class Novel(OnlineModel):
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> Self:
-        self = cls(saved["rate"])
+        self = cls(saved["rate"], saved["patience"])
+        self.habits = Habits(**saved["habits"])
         used = len(saved["keys"])
         totals = np.array([used, saved["shortest"], saved["longest"], saved["learnt"]], np.int64)
-        state = hashing.like(self._state, saved | {"totals": totals, "slots": self._state.slots})
+        state = hashing.like(self._state, self._state._asdict() | saved | {"totals": totals})
         if not (
             len(state.seen) == len(state.apart) == len(state.edges) - 1 == used
             and state.edges[0] == 0
             and (np.diff(state.edges) >= 0).all()
             and state.edges[-1] == len(state.ids) == len(state.weights)
+            and ((state.weights >= 0) & (state.weights < _HEAVIEST)).all()
             and ((state.ids >= 0) & (state.ids < len(state.known))).all()
         ):
             raise ValueError("the count vectors do not line up")
-        keys, seen, apart = (widened(a, used + 1) for a in (state.keys, state.seen, state.apart))
-        self._events = saved["events"]
-        self._state = state._replace(
-            keys=keys,
-            seen=seen,
-            apart=apart,
-            edges=widened(state.edges, len(keys) + 1),
-            slots=hashing.index(keys, used),
-        )
+        self._events, self._state = saved["events"], state
+        self._make_room(0, forget=False)
         return self
 
 
@@ -202,7 +233,8 @@ def _scan(
     nearest: Ints,
 ) -> int:
     """Sessions `start` up to `stop`, or up to the one returned, for which room must be made."""
-    totals, known, slots, keys, seen, apart, edges, ids, weights = state
+    totals, known, slots, keys, seen, apart, edges, ids, weights, newest, older = state
+    rivals, buckets = np.empty(neighbours.EXACT, np.int32), np.empty(neighbours.TABLES, np.int64)
     own, present = np.zeros(len(known)), np.empty(len(known), np.int32)
     for i in range(start, stop):
         place = slot(slots, keys, hashes[i])
@@ -224,18 +256,24 @@ def _scan(
             own[event] = np.log1p(own[event])
             unseen, mass = unseen or not known[event], mass + own[event]
 
-        distances = _distances(own, mass, edges[: used + 1], ids, weights)
-        nearest[i] = np.argmin(distances) if used else EMPTY
-        distance = distances[nearest[i]] if used else 1.0
-        as_far = 0
+        neighbours.find_buckets(present[:size], own[present[:size]], buckets)
+        near = rivals[: neighbours.candidates(used, buckets, newest, older, rivals)]
+        distances = _distances(own, mass, near, edges, ids, weights)
+        nearest[i] = near[np.argmin(distances)] if used else EMPTY
+        distance = distances.min() if used else 1.0
+        as_far, few = 0, rate * totals[_LEARNT]
         for v in range(used if used > 1 else 0):
-            as_far += seen[v] == 1 and apart[v] >= distance - _TIE
+            as_far += (seen[v] == 1) & (apart[v] >= distance - _TIE)
+            if as_far > few:
+                break
         odd_length = not (used and totals[_SHORTEST] <= length <= totals[_LONGEST])
         scores[i] = distance + unseen + odd_length
-        alarms[i] = unseen or odd_length or as_far <= rate * totals[_LEARNT]
+        alarms[i] = unseen or odd_length or as_far <= few
 
         if learn[i]:
-            apart[:used] = np.minimum(apart[:used], distances)
+            for k, v in enumerate(near):
+                apart[v] = min(apart[v], distances[k])
+            neighbours.file(used, buckets, newest, older)
             slots[place], keys[used], seen[used], apart[used] = used, hashes[i], 1, distance
             edges[used + 1] = edges[used] + size
             for k, event in enumerate(present[:size]):
@@ -250,12 +288,14 @@ def _scan(
 
 
 @kernel
-def _distances(own: Floats, mass: float, edges: Ints, ids: Ids, weights: Floats) -> Floats:
-    """From the dense vector `own`, which sums to `mass`, to each sparse one."""
-    distances = np.empty(len(edges) - 1)
-    for v in range(len(distances)):
+def _distances(
+    own: Floats, mass: float, near: Ids, edges: Ints, ids: Ids, weights: Floats
+) -> Floats:
+    """From the dense vector `own`, which sums to `mass`, to each sparse one in `near`."""
+    distances = np.empty(len(near))
+    for place, v in enumerate(near):
         shared, total = 0.0, mass
         for k in range(edges[v], edges[v + 1]):
             shared, total = shared + min(weights[k], own[ids[k]]), total + weights[k]
-        distances[v] = 1 - 2 * shared / total
+        distances[place] = 1 - 2 * shared / total
     return distances

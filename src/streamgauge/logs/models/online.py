@@ -51,8 +51,11 @@ class OnlineModel(ABC):
 
     def _detect(self, sessions: Sessions, learn: Bools) -> Detection:
         known = sessions.vocabulary.continuing(self._events)
+        overflowed = sessions.overflowed  # Nobody knows what such a session holds.
+        learn = learn & ~overflowed
         if learn.any():
             self._events = known
         found = Detection(np.empty(len(sessions)), np.empty(len(sessions), np.bool_))
         self._scan(sessions, learn, found)
+        found.alarms[overflowed] = True
         return found

@@ -2,19 +2,19 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from streamgauge._arrays import Ints
 from streamgauge._errors import UsageError
-from streamgauge.logs.parsing import patterns
+from streamgauge.logs.parsing import json_lines, patterns
+from streamgauge.logs.parsing.fields import Fields
 from streamgauge.logs.parsing.spans import Spans
+from streamgauge.logs.parsing.times import look_like_times
 
-TIME_FIELDS = ("month", "day", "date", "time")
+TIME_FIELDS = ("year", "month", "day", "date", "time", "meridiem", "offset")
 
 _FIELD = re.compile(r"<(\w+)(?::(\w+))?>")
-_CONTENT, _TIME, _LABEL, _KEY = range(4)
+_CONTENT, _TIME, _LABEL, _KEY, _STATUS = range(5)  # What a field is for, as in `Fields`.
 
 
 @dataclass(frozen=True)
@@ -25,45 +25,59 @@ class Format:
     step: int | None = None
     time_format: str | None = None
     alert_level: str | None = None  # Where the level is the label: the anomalous one.
-
-
-def _with_or_without_program(head: str) -> tuple[str, ...]:
-    return f"{head} <Program:word>: <Content>", f"{head} <Content>"
+    telling: int = 0  # How many of the first layouts are so particular that they show the format.
 
 
 _SYSLOG_TIME = "<Month:letters> <Day:number> <Time:number>"
+_PRIORITY = "<<Priority:number>>"
+_SYSLOG_HEADS = [
+    priority + time
+    for priority in ("", _PRIORITY)
+    for time in (_SYSLOG_TIME, "<Date:number>T<Time:number>")
+]
+_RFC_5424 = f"{_PRIORITY}1 <Time> <Host> <Program> <Pid> <MessageId:word>"
+_SYSLOG = (
+    *(
+        f"{head}{host} <Program:word>: <Content>"
+        for head in _SYSLOG_HEADS
+        for host in ("", " <Host>")
+    ),
+    f"{_RFC_5424} - <Content>",
+    f"{_RFC_5424} [<Data>] <Content>",
+)
+_THUNDERBIRD = f"<Label> <Timestamp:number> <Date:number> <User> {_SYSLOG_TIME} <Location>"
 
 FORMATS = {
     "hdfs": Format(
         ("<Date:number> <Time:number> <Pid:number> <Level:letters> <Component:word>: <Content>",),
         key=r"blk_-?\d+",
         time_format="%y%m%d %H%M%S",
+        telling=1,
     ),
     "bgl": Format(
         (
             "<Label> <Timestamp:number> <Date:number> <Node> <Time:number> <NodeRepeat> "
             "<Type:letters> <Component> <Level> <Content>",
-        )
+        ),
+        telling=1,
     ),
     "thunderbird": Format(
-        _with_or_without_program(
-            f"<Label> <Timestamp:number> <Date:number> <User> {_SYSLOG_TIME} <Location>"
-        )
+        (f"{_THUNDERBIRD} <Program:word>: <Content>", f"{_THUNDERBIRD} <Content>"), telling=2
     ),
     "zookeeper": Format(
         ("<Date:number> <Time:number> - <Level:letters> [<Thread>] - <Content>",),
         window=10,
         step=2,
         alert_level="ERROR",
+        telling=1,
     ),
     "syslog": Format(
-        (
-            f"{_SYSLOG_TIME} <Program:word>: <Content>",
-            *_with_or_without_program(f"{_SYSLOG_TIME} <Host>"),
-            "<Date:number>T<Time:number> <Program:word>: <Content>",
-            *_with_or_without_program("<Date:number>T<Time:number> <Host>"),
-        )
+        (*_SYSLOG, *(f"{head} <Host> <Content>" for head in _SYSLOG_HEADS)), telling=len(_SYSLOG)
     ),
+    "access": Format(
+        ('<Client> <Identity> <User> [<Timestamp>] "<Content>" <Status> <Rest>',), telling=1
+    ),
+    "json": Format(("{}",)),
 }
 
 
@@ -71,6 +85,8 @@ def format_of(name: str) -> Format:
     """A format by name, or the one that a pattern describes."""
     if name.casefold() in FORMATS:
         return FORMATS[name.casefold()]
+    if json_lines.is_pattern(name):
+        return Format((name,))
     if "content" not in _names(name):
         raise UsageError(
             f"unknown format {name!r}; choose from {', '.join(FORMATS)}, or give a pattern with a "
@@ -81,18 +97,20 @@ def format_of(name: str) -> Format:
     return Format((re.sub(r"\\([][()|.])", r"\1", name),))  # Loghub's patterns escape brackets.
 
 
-class Fields(NamedTuple):
-    """The parts that matter of the lines that fit. A part that the layout lacks is None."""
-
-    rows: Ints  # Which lines fit.
-    content: Spans
-    time: Spans | None
-    label: Spans | None
-    key: Spans | None
+def layout_of(format: Format, key: str | None = None) -> "TextLayout | json_lines.JsonLayout":
+    """What cuts lines of that format into fields. `key` names one to hand back as the key."""
+    if json_lines.is_pattern(format.layouts[0]):
+        return json_lines.JsonLayout(format.layouts[0], key)
+    return TextLayout(format, key)
 
 
-class Layout:
-    """Cuts lines into fields. `key` names a field to hand back as the session key."""
+class TextLayout:
+    """Cuts lines of plain text into fields.
+
+    A pattern says less than a named format, so its time must also look like one: that is how the
+    lines of a trace are told from entries. And a line that fits it only as far as the time is an
+    entry all the same, with the rest for its message.
+    """
 
     def __init__(self, format: Format, key: str | None = None) -> None:
         names = set().union(*map(_names, format.layouts))
@@ -102,25 +120,39 @@ class Layout:
         if key and (key.casefold() not in names or key.casefold() in roles):
             free = ", ".join(f"<{name}>" for name in sorted(names - roles.keys())) or "none"
             raise UsageError(f"<{key}> cannot be the key; the fields that can: {free}")
+        roles |= {"status": _STATUS}
         roles |= {key.casefold(): _KEY} if key else {}
         self._roles = {roles[name] for name in names & roles.keys()}
-        self._program = patterns.program([_steps(layout, roles) for layout in format.layouts])
         self.timed, self.labelled = _TIME in self._roles, _LABEL in self._roles
+        layouts = [_steps(layout, roles) for layout in format.layouts]
+        self._is_pattern = self.timed and not format.telling
+        if self._is_pattern:
+            layouts += _as_far_as_the_time(layouts[0])
+        self._patterns = patterns.program(layouts)
 
     def cut(self, lines: Spans) -> Fields:
-        found, parts = patterns.match(self._program, lines, max(self._roles) + 1)
-        rows = np.flatnonzero(found >= 0)
+        found, parts = patterns.match(self._patterns, lines, max(self._roles) + 1)
+        fits = found >= 0
+        if self._is_pattern:
+            fits &= look_like_times(parts[_TIME])
+        rows = np.flatnonzero(fits)
         if len(rows) < len(found):
             parts = [part.take(rows) for part in parts]
-        rest = (parts[role] if role in self._roles else None for role in (_TIME, _LABEL, _KEY))
-        return Fields(rows, parts[_CONTENT], *rest)
+        time, label, key, status = (
+            parts[role] if role in self._roles else None for role in (_TIME, _LABEL, _KEY, _STATUS)
+        )
+        loose = np.flatnonzero(fits & (found > 0)) if self._is_pattern else None
+        return Fields(rows, parts[_CONTENT], time, label, key, status, lines, {}, loose)
 
 
-def guess_format(lines: Spans) -> str | None:
-    """The named format that fits the most of these lines, if one fits half of them."""
-    fits = {name: len(Layout(format).cut(lines).rows) for name, format in FORMATS.items()}
-    best = max(fits, key=fits.__getitem__)
-    return best if 2 * fits[best] >= max(int((lines.ends - lines.starts > 1).sum()), 1) else None
+def _as_far_as_the_time(steps: list[patterns.Step]) -> list[list[patterns.Step]]:
+    """The layout with no header after its time, if it has one."""
+    roles = [step.role for step in steps]
+    last = len(roles) - 1 - roles[::-1].index(_TIME)
+    if roles.index(_CONTENT) < last:
+        return []
+    closed = steps[last]._replace(text=steps[last].text[:1])
+    return [[*steps[:last], closed, patterns.Step(patterns.KINDS["text"], "", _CONTENT)]]
 
 
 def _names(layout: str) -> set[str]:

@@ -15,12 +15,15 @@ from streamgauge._jit import inline, kernel
 from streamgauge.logs.parsing.spans import Ids, Spans, as_bytes, at
 
 # What a field may hold. Each kind is one bit of `_KINDS_OF`, the table of all bytes.
-KINDS = {"text": 1, "word": 2, "number": 4, "letters": 8}
-_TEXT, _WORD, _SPACE = KINDS["text"], KINDS["word"], ord(" ")
+KINDS = {"text": 1, "word": 2, "number": 4, "letters": 8, "clock": 16}
+_TEXT = KINDS["text"]
+_WORD = KINDS["word"]
+_CLOCK = KINDS["clock"]  # As a number, but it takes all that it can, up to a digit or a Z.
+_SPACE, _ZERO, _NINE, _ZULU = b" 09Z"
 
 _KINDS_OF = np.full(256, _TEXT | _WORD, np.uint8)
 _KINDS_OF[list(b" \t\r\n")] = _TEXT
-_KINDS_OF[list(b"0123456789.,:/+-TZ")] |= KINDS["number"]
+_KINDS_OF[list(b"0123456789.,:/+-TZ")] |= KINDS["number"] | _CLOCK
 _KINDS_OF[list(string.ascii_letters.encode())] |= KINDS["letters"]
 
 
@@ -32,7 +35,7 @@ class Step(NamedTuple):
     role: int = -1  # Which span of the result takes in the field; -1 for none.
 
 
-class Program(NamedTuple):
+class Patterns(NamedTuple):
     """Patterns as arrays. Pattern p is steps `firsts[p]` up to `firsts[p + 1]`."""
 
     firsts: Ints
@@ -40,7 +43,7 @@ class Program(NamedTuple):
     fixed: Bytes
 
 
-def program(patterns: Sequence[Sequence[Step]]) -> Program:
+def program(patterns: Sequence[Sequence[Step]]) -> Patterns:
     steps, fixed = [], bytearray()
     for pattern in patterns:
         for kind, text, role in pattern:
@@ -48,10 +51,10 @@ def program(patterns: Sequence[Sequence[Step]]) -> Program:
             fixed += text.encode(errors="replace")
             steps.append((kind, start, len(fixed), role))
     firsts = np.cumsum([0, *map(len, patterns)])
-    return Program(firsts, np.array(steps, np.int64).reshape(-1, 4), as_bytes(bytes(fixed)))
+    return Patterns(firsts, np.array(steps, np.int64).reshape(-1, 4), as_bytes(bytes(fixed)))
 
 
-def match(patterns: Program, lines: Spans, roles: int = 0) -> tuple[Ids, list[Spans]]:
+def match(patterns: Patterns, lines: Spans, roles: int = 0) -> tuple[Ids, list[Spans]]:
     """The first pattern that each line fits (-1 for none), and the text that each role took in."""
     found = np.empty(len(lines.starts), np.int32)
     taken = np.zeros((roles, 2, len(found)), np.int64)
@@ -95,6 +98,12 @@ def _match(
                 field = i
                 if low == high and step == last and kind == _TEXT:
                     i = end
+                if kind == _CLOCK:
+                    for k in range(field, end):
+                        if not at(_KINDS_OF, at(data, k)) & _CLOCK:
+                            break
+                        if _ZERO <= at(data, k) <= _NINE or at(data, k) == _ZULU:
+                            i = k + 1
                 lead = at(fixed, low) if low < high else np.uint8(_SPACE)
                 passed = _WORD if lead == _SPACE and kind == _TEXT else kind
                 while True:

@@ -2,12 +2,14 @@
 
 A message is cut into pieces at spaces, brackets, quotes and commas. A piece is a value if it holds
 a digit or starts like a path. A name in front of the value (`size=`, `port:`, `mode....`) is kept,
-and so is a word after it (`eth0:down`).
+and so is a word after it (`eth0:down`). In a script that has no spaces, such as Chinese, each
+character is a piece.
 """
 
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamgauge._arrays import Bytes, Ints
 from streamgauge._jit import inline, kernel
@@ -17,6 +19,14 @@ from streamgauge.logs.parsing.spans import Ids, Spans, at
 MASK = 0  # One byte, so that a shape is never longer than its message.
 MAX_BYTES = 4096  # Of a message. The rest plays no part in its template.
 
+# A code is a value of up to three digits, such as a status. Those of a message are noted in a row,
+# one cell for each value, with zeros after the last.
+Codes = NDArray[np.int16]
+PLACES = 8  # The values of a message that are noted.
+NO_CODE = 1  # In the cell of any other value.
+FIRST_CODE = 2  # In the cell of a 0. Other codes count on from it.
+_CODE_DIGITS = 3
+
 # The classes of bytes, one bit each. A letter has none.
 _BLANK = 1  # Ends a piece. A run of them becomes one space.
 _BREAK = 2  # Ends a piece, and is kept.
@@ -24,8 +34,9 @@ _NAMES = 4  # Ends the name of a value.
 _DIGIT = 8  # Makes its piece a value.
 _PATH = 16  # Makes a value of a piece that starts with it.
 _DOT = 32  # Two in a row end the name of a value.
+_WIDE = 64  # The first of the three bytes of a character in an Asian script.
 
-_SPACE = ord(" ")
+_SPACE, _ZERO = b" 0"
 _SHORTEST_WORD = 3  # After a value. Two letters may be the end of a hardware address.
 
 _CLASS_OF = np.zeros(256, np.uint8)
@@ -35,25 +46,35 @@ _CLASS_OF[list(b"=:")] = _NAMES
 _CLASS_OF[[MASK, *b"0123456789"]] = _DIGIT
 _CLASS_OF[list(b"/\\")] = _PATH
 _CLASS_OF[ord(".")] = _DOT
+_CLASS_OF[[0xE0, *range(0xE3, 0xEE), 0xEF]] = _WIDE
 
 
 def shapes(messages: Spans) -> tuple[Ids, list[bytes]]:
     """The different shapes in order of first appearance, and each message's place among them."""
-    codes, packed, edges = _distinct_shapes(*messages)
+    return shapes_and_codes(messages)[:2]
+
+
+def shapes_and_codes(messages: Spans) -> tuple[Ids, list[bytes], Codes]:
+    """`shapes`, and each message's row of codes."""
+    codes = np.zeros((len(messages.starts), PLACES), np.int16)
+    places, packed, edges = _distinct_shapes(*messages, codes)
     text = packed.tobytes()
-    return codes, [text[start:end] for start, end in pairwise(edges.tolist())]
+    return places, [text[start:end] for start, end in pairwise(edges.tolist())], codes
 
 
 @kernel
-def _distinct_shapes(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ids, Bytes, Ints]:
-    codes, keys = np.empty(len(starts), np.int32), np.empty(len(starts), np.uint64)
+def _distinct_shapes(
+    data: Bytes, starts: Ints, ends: Ints, codes: Codes
+) -> tuple[Ids, Bytes, Ints]:
+    places, keys = np.empty(len(starts), np.int32), np.empty(len(starts), np.uint64)
     slots, used = index(keys, 0), 0
     packed = np.empty(np.minimum(ends - starts, MAX_BYTES).sum(), np.uint8)
     edges = np.zeros(len(starts) + 1, np.int64)
     words = np.zeros(MAX_BYTES // 8 + 1, np.uint64)
     shape = words.view(np.uint8)
     for line in range(len(starts)):
-        size = _mask(data, starts[line], min(ends[line], starts[line] + MAX_BYTES), shape)
+        end = min(ends[line], starts[line] + MAX_BYTES)
+        size = _mask(data, starts[line], end, shape, codes, line)
         for i in range(size, size + 8):
             shape[np.uint64(i)] = 0
         key = np.uint64(0)
@@ -66,14 +87,15 @@ def _distinct_shapes(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ids, Bytes,
             for i in range(size):
                 packed[edges[used] + i] = shape[i]
             used += 1
-        codes[line] = slots[place]
-    return codes, packed[: edges[used]], edges[: used + 1]
+        places[line] = slots[place]
+    return places, packed[: edges[used]], edges[: used + 1]
 
 
 @inline
-def _mask(data: Bytes, i: int, end: int, shape: Bytes) -> int:
-    """Write the shape of `data[i:end]`, and return its size."""
+def _mask(data: Bytes, i: int, end: int, shape: Bytes, codes: Codes, line: int) -> int:
+    """Write the shape of `data[i:end]`, and row `line` of `codes`. Return the shape's size."""
     size = piece = 0  # `piece` is where the current one starts in `shape`.
+    values = 0
     while i < end:
         byte = at(data, i)
         kind = at(_CLASS_OF, byte)
@@ -87,15 +109,26 @@ def _mask(data: Bytes, i: int, end: int, shape: Bytes) -> int:
             piece = size = size + (size > 0 and at(shape, size - 1) != _SPACE)
         elif kind == _DIGIT or (kind == _PATH and size == piece):
             shape[np.uint64(piece)] = MASK
-            size, start = piece + 1, i
-            while i < end and not at(_CLASS_OF, at(data, i)) & (_BLANK | _BREAK):
+            whole, size, start = size == piece, piece + 1, i
+            while i < end and not at(_CLASS_OF, at(data, i)) & (_BLANK | _BREAK | _WIDE):
                 i += 1
             word = i
             while word > start and not at(_CLASS_OF, at(data, word - 1)):
                 word -= 1
             if i - word >= _SHORTEST_WORD and at(_CLASS_OF, at(data, word - 1)) == _NAMES:
                 i = word - 1
+            if values < PLACES:
+                stop = i - (at(_CLASS_OF, at(data, i - 1)) & (_DOT | _NAMES) != 0)
+                number = 0 if whole and stop - start <= _CODE_DIGITS else -1
+                while number >= 0 and start < stop:
+                    digit = int(at(data, start)) - _ZERO
+                    number, start = 10 * number + digit if 0 <= digit <= 9 else -1, start + 1
+                codes[line, values], values = FIRST_CODE + number, values + 1  # Or `NO_CODE`.
             continue
+        elif kind == _WIDE and i + 2 < end:
+            shape[np.uint64(size + 1)] = at(data, i + 1)
+            shape[np.uint64(size + 2)] = at(data, i + 2)
+            i, piece, size = i + 2, size + 3, size + 3
         else:
             size += 1
             if kind & (_BREAK | _NAMES) or (

@@ -4,7 +4,7 @@ import re
 from os.path import commonprefix
 
 ANY = "<*>"
-MAX_WORDS = 100
+MAX_WORDS = 100  # Of a message. The rest plays no part in its template.
 
 # Values that hold no digit, and so get past the compiled pass.
 _VALUE = re.compile(
@@ -24,12 +24,36 @@ _STATE = re.compile(
     r"|[A-Za-z]+(?:_[A-Za-z]+)+|(?=[A-Za-z]*[a-z][A-Z])[A-Za-z]+"  # Names from source code.
     r"|(?i:up|down|on|off|ok|start|stop|begin|end|open|close|read|write|success|done))\W*"
 )
+# Thai, Lao, Japanese and Chinese have no spaces, so there each character counts as a word.
+_UNSPACED = "[\u0e00-\u0eff\u3001-\u9fff\uff01-\uff9f]"
+_CHARACTER = re.compile(f"({_UNSPACED})")
+_SPACE_BESIDE_CHARACTER = re.compile(f"(?<={_UNSPACED}) | (?={_UNSPACED})")
 _NAME = re.compile(r".*[=:(\[]")
 _LETTER = re.compile(r"[^\W\d_]")
 
 
 def words(shape: str) -> list[str]:
-    return _VALUE.sub(ANY, shape).split()[:MAX_WORDS]
+    return split(_VALUE.sub(ANY, shape))
+
+
+def split(text: str) -> list[str]:
+    return (text if text.isascii() else _CHARACTER.sub(r" \1 ", text)).split()[:MAX_WORDS]
+
+
+def joined(tokens: list[str]) -> str:
+    """The way back from `split`."""
+    text = " ".join(tokens)
+    return text if text.isascii() else _SPACE_BESIDE_CHARACTER.sub("", text)
+
+
+def is_word(token: str) -> bool:
+    return bool(_LETTER.search(token))
+
+
+def is_value_for(old: str, new: str) -> bool:
+    """Whether `new` may stand where a template has `old`, which is `<*>` or like `user=<*>`."""
+    name = old.removesuffix(ANY)
+    return new.startswith(name) and not _TROUBLE.fullmatch(new, len(name))
 
 
 def outline(tokens: list[str]) -> str:
@@ -55,11 +79,16 @@ def similarity(template: list[str], tokens: list[str]) -> float:
             return 0.0
         if _LETTER.search(name):
             agreed, total = agreed + 1, total + 1
-        elif _STATE.fullmatch(old) and _STATE.fullmatch(new):
+        elif _is_state(old) and _is_state(new):
             return 0.0
         else:
             total += (bool(_LETTER.search(old)) + bool(_LETTER.search(new))) / 2
     return agreed / total if total else 1.0
+
+
+def _is_state(token: str) -> bool:
+    """One character of a script with no spaces is one too: it may turn the meaning round."""
+    return bool(_STATE.fullmatch(token) or _CHARACTER.match(token))
 
 
 def fewest_equal(tokens: list[str], share: float) -> float:

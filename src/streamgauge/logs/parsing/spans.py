@@ -65,7 +65,7 @@ class Spans(NamedTuple):
 
     def distinct(self) -> tuple[Ids, list[bytes]]:
         """The different texts in order of first appearance, and each span's place among them."""
-        packed, edges = _pack(*self)
+        packed, edges = pack(*self)
         buffers = [None, pa.py_buffer(edges), pa.py_buffer(packed)]
         coded = pa.Array.from_buffers(
             pa.large_binary(), len(self.starts), buffers
@@ -101,7 +101,8 @@ def places(data: Bytes, byte: int) -> Ints:
 
 
 @kernel
-def _pack(data: Bytes, starts: Ints, ends: Ints) -> tuple[Bytes, Ints]:
+def pack(data: Bytes, starts: Ints, ends: Ints) -> tuple[Bytes, Ints]:
+    """A copy of the spans end to end, and its edges."""
     edges = np.zeros(len(starts) + 1, np.int64)
     edges[1:] = np.cumsum(ends - starts)
     packed = np.empty(edges[-1], np.uint8)

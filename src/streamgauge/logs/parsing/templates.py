@@ -1,7 +1,6 @@
 """The online template miner."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any, NamedTuple, Self
@@ -9,23 +8,54 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamgauge._errors import UsageError
-from streamgauge.logs.parsing import patterns, similarity
-from streamgauge.logs.parsing.shapes import MASK, MAX_BYTES, shapes
+from streamgauge.logs.parsing import patterns, similarity, variants
+from streamgauge.logs.parsing.clusters import Clusters, Seen
+from streamgauge.logs.parsing.shapes import (
+    FIRST_CODE,
+    MASK,
+    MAX_BYTES,
+    PLACES,
+    Codes,
+    shapes_and_codes,
+)
 from streamgauge.logs.parsing.similarity import ANY
 from streamgauge.logs.parsing.spans import Ids, Spans, decode
+from streamgauge.logs.parsing.variants import LINES_A_VALUE, UNKNOWN, EventTable
 from streamgauge.logs.sessions import Vocabulary
 
-MAX_TEMPLATES = 10_000
+MAX_TEMPLATES = 10_000  # With their variants, unless the user says otherwise.
 MAX_SHAPES = 1_000_000  # Remembered. A shape past these is clustered each time that it comes.
+MAX_VARIANTS = 200  # Of one event. Any further ones are one variant together.
 SIMILARITY = 0.6  # The share of words that must agree, unless the user says otherwise.
-OTHER = "<other>"
-
-_RIVALS = 100  # The newest templates of a family, which a new shape is compared with.
+OTHER = "<other>"  # The text of the template that takes what there is no room for.
 
 
 class Scanned(NamedTuple):
+    """Messages after the compiled pass."""
+
     codes: Ids  # By message: a given template or, past those, a place in `shapes`.
     shapes: list[bytes]
+    numbers: Codes  # By message: its short numbers.
+
+    def take(self, index: Any) -> "Scanned":
+        return Scanned(self.codes[index], self.shapes, self.numbers[index])
+
+
+class Details(NamedTuple):
+    """What is known of each entry besides its message, such as a status or an exception."""
+
+    codes: Ids  # By entry: a place in `texts`.
+    texts: list[str]  # An empty one is no detail.
+
+
+def _with_variants(state: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 knew no variants. Where a word has become a value, any word may stand."""
+    texts, varying = state["texts"], {}
+    for i in range(state["given"], min(len(texts), state["limit"])):
+        pairs = zip(*map(similarity.split, (texts[i], state["originals"][i])), strict=False)
+        varying[i] = {place: None for place, (now, then) in enumerate(pairs) if now != then}
+    events = EventTable.of(len(texts)).to_saved(len(texts))
+    return state | {"varying": varying, "variants": {}, "events": events}
 
 
 class Templates:
@@ -37,12 +67,17 @@ class Templates:
 
     Messages are first tried against the `given` templates, where `<*>` stands for any text.
 
+    A `LogReader` also adds variants to `texts`: a template with a status, an exception, or a new
+    word or code where there had always been the same few. `parse` gives templates alone.
+
     >>> templates = Templates()
     >>> templates.parse(["job 1 done by ann", "disk sda1 failed", "job 22 done by bob"])
     array([0, 1, 0], dtype=int32)
     >>> templates.texts
     ['job <*> done by <*>', 'disk <*> failed']
     """
+
+    UPGRADES = (_with_variants,)
 
     def __init__(
         self,
@@ -63,8 +98,10 @@ class Templates:
         self.vocabulary = Vocabulary(self.given.copy(), self.given.copy())
         self.unlisted = 0  # Messages that fit no given template.
         self.overflow = 0  # Messages that went to "<other>".
-        self._known: dict[int, int] = {}  # The digest of a shape or an outline -> id.
-        self._families: dict[tuple[int, str], list[int]] = defaultdict(list)
+        self._known: dict[int, int] = {}  # The digest of a shape or an outline -> event.
+        self._clusters = Clusters(similarity)
+        self._events = EventTable.of(len(self.given))
+        self._variants: dict[int, dict[str, int]] = {}  # By event, then by what is different.
         # The template with the most fixed text wins, whatever the order of the list.
         fixed = [-len(text.replace(ANY, "")) for text in self.given]
         self._order = np.argsort(fixed, kind="stable").astype(np.int32)
@@ -74,60 +111,134 @@ class Templates:
     def texts(self) -> list[str]:
         return self.vocabulary.texts
 
+    @property
+    def count(self) -> int:
+        """How many templates there are, less variants and those that were merged."""
+        return len(np.unique(self.templates_of(np.arange(len(self.texts), dtype=np.int32))))
+
+    def templates_of(self, events: Ids) -> Ids:
+        """The template that each event now belongs to."""
+        return self._events.successor[self._events.template[events]]
+
     def parse(self, messages: Iterable[str] | Spans) -> Ids:
         """The template id of each message."""
         if not isinstance(messages, Spans):
             messages = Spans.of([messages] if isinstance(messages, str) else messages)
-        return self.assign(self.scan(messages))
+        events = self.assign(self.scan(messages), with_variants=False)
+        return self._events.template[events]
 
     def scan(self, messages: Spans) -> Scanned:
         """The compiled half of `parse`. It changes nothing, so threads may share it."""
         if not self.given:
-            return Scanned(*shapes(messages))
+            return Scanned(*shapes_and_codes(messages))
         heads = messages._replace(ends=np.minimum(messages.ends, messages.starts + 16 * MAX_BYTES))
         found, _ = patterns.match(self._program, heads)
         codes, unlisted = self._order[found], np.flatnonzero(found < 0)
-        places, distinct = shapes(messages.take(unlisted))
+        numbers = np.zeros((len(found), PLACES), np.int16)
+        places, distinct, numbers[unlisted] = shapes_and_codes(messages.take(unlisted))
         codes[unlisted] = len(self.given) + places
-        return Scanned(codes, distinct)
+        return Scanned(codes, distinct, numbers)
 
-    def assign(self, scanned: Scanned) -> Ids:
-        """The other half: cluster the shapes that are new."""
-        given = len(self.given)
-        ids = np.array([*range(given), *map(self._id, scanned.shapes)], np.int32)[scanned.codes]
+    def assign(
+        self, scanned: Scanned, details: Details | None = None, *, with_variants: bool = True
+    ) -> Ids:
+        """The other half: each message's event, found in order, so that batches do not matter."""
+        kinds, given = scanned.codes, len(self.given)
+        size = given + len(scanned.shapes)
+        if details:  # A kind of message is then a shape with a detail.
+            pairs, places = np.unique(details.codes * np.int64(size) + kinds, return_inverse=True)
+            kinds, size = places.astype(np.int32), len(pairs)
+        by_kind, events = np.full(size, UNKNOWN, np.int32), np.empty(len(kinds), np.int32)
+        i = 0
+        while True:
+            arrays = *self._events, by_kind, kinds, scanned.numbers
+            i, place = variants.walk(*arrays, with_variants, i, events)
+            if i == len(kinds):
+                break
+            code = int(scanned.codes[i])
+            shape = scanned.shapes[code - given] if code >= given else b""
+            if place != UNKNOWN:
+                self._meet_code(
+                    int(by_kind[kinds[i]]), shape, place, int(scanned.numbers[i, place])
+                )
+                continue
+            event = self._event_of(shape, with_variants) if code >= given else code
+            if details and (detail := details.texts[details.codes[i]]):
+                event = self._variant(event, detail, f"{self.texts[event]} [{detail}]")
+            by_kind[kinds[i]] = event
         if given:
-            self.unlisted += int((ids >= given).sum())
-        if len(self.vocabulary) > self.limit:
-            self.overflow += int((ids == self.limit).sum())
-        return ids
+            self.unlisted += int((scanned.codes >= given).sum())
+        if self.vocabulary.overflow is not None:
+            self.overflow += int((events == self.vocabulary.overflow).sum())
+        return events
 
-    def _id(self, shape: bytes) -> int:
+    def _event_of(self, shape: bytes, with_variants: bool) -> int:
         digest = _digest(shape)
         if digest in self._known:
-            return self._known[digest]
-        tokens = similarity.words(decode(shape).replace(chr(MASK), ANY))
-        outline = _digest(b"\n" + similarity.outline(tokens).encode())  # No shape has a line feed.
-        found = self._known[outline] if outline in self._known else self._cluster(tokens)
+            return int(self._events.successor[self._known[digest]])
+        words = similarity.words(decode(shape).replace(chr(MASK), ANY))
+        outline = _digest(b"\n" + similarity.outline(words).encode())  # No shape has a line feed.
+        event = self._known.get(outline)
+        if event is None:
+            event = self._clusters.with_other_names(words)
+        if event is None:
+            event = self._cluster(words, with_variants)
         if len(self._known) < 2 * MAX_SHAPES:
-            self._known[digest] = self._known[outline] = found
-        return found
+            self._known[digest] = self._known[outline] = event
+        return int(self._events.successor[event])
 
-    def _cluster(self, tokens: list[str]) -> int:
-        family, texts = similarity.family(tokens), self.texts
-        fewest = similarity.fewest_equal(tokens, self.similarity)
-        scores = {
-            i: similarity.similarity(rival, tokens)
-            for i in self._families.get(family, [])[-_RIVALS:]
-            if sum(map(str.__eq__, rival := texts[i].split(), tokens)) >= fewest
-        }
-        best = max(scores, key=scores.__getitem__, default=None)
-        if best is not None and self.similarity < 1 and scores[best] >= self.similarity:
-            texts[best] = " ".join(similarity.merged(texts[best].split(), tokens))
-            return best
-        if len(texts) < self.limit:
-            self._families[family].append(len(texts))
-            return self.vocabulary.add(" ".join(tokens))
-        return self.vocabulary.add(OTHER) if len(texts) == self.limit else self.limit
+    def _cluster(self, words: list[str], with_variants: bool) -> int:
+        clusters, lines = self._clusters, self._events.lines
+        if (template := clusters.closest(words)) is not None:
+            settled = lines[template] / LINES_A_VALUE if with_variants else 0
+            news = clusters.join(template, words, settled)
+            self.texts[template] = similarity.joined(clusters.words[template])
+            if not (news and with_variants):
+                return template
+            text = [news.get(place, word) for place, word in enumerate(clusters.words[template])]
+            difference = " ".join(f"{place}:{word}" for place, word in news.items())
+            return self._variant(template, difference, similarity.joined(text))
+        if self.vocabulary.overflow is None and (crowd := clusters.crowd(words, lines)):
+            clusters.gather(crowd, words)
+            template, successor = crowd.members[0], self._events.successor
+            successor[np.isin(successor, crowd.members)] = template
+            for member in crowd.members:
+                self.texts[member] = similarity.joined(clusters.words[template])
+            return template
+        if (template := self._add(similarity.joined(words))) != self.vocabulary.overflow:
+            clusters.add(template, words, {})
+        return template
+
+    def _meet_code(self, event: int, shape: bytes, place: int, code: int) -> None:
+        """Deal with a new code in a place that has settled."""
+        event, parts = int(self._events.successor[event]), decode(shape).split(chr(MASK))
+        before, after = ANY.join(parts[: place + 1]), ANY.join(parts[place + 1 :])
+        if variants.is_measurement(before, after):
+            self._events.ignore(event, place)
+            return
+        text = f"{before}{code - FIRST_CODE}{after}".strip()
+        variant = self._variant(event, f"{place}={code}", text)
+        self._events.remember(event, place, code, variant)
+
+    def _variant(self, event: int, difference: str, text: str) -> int:
+        if event == self.vocabulary.overflow:
+            return event
+        known = self._variants.setdefault(event, {})
+        if difference not in known and len(known) >= MAX_VARIANTS:
+            difference, text = "", f"{self.texts[event]} [{ANY}]"
+        if difference not in known:
+            known[difference] = self._add(text, int(self._events.template[event]))
+        return known[difference]
+
+    def _add(self, text: str, template: int | None = None) -> int:
+        """A new event, if there is room: a variant of `template`, or else a template."""
+        if self.vocabulary.overflow is not None:
+            return self.vocabulary.overflow
+        if len(self.texts) == self.limit:
+            text, template, self.vocabulary.overflow = OTHER, None, self.limit
+        event = self.vocabulary.add(text)
+        self._events = self._events.with_event(event, event if template is None else template)
+        return event
 
     def to_saved(self) -> dict[str, Any]:
         return {
@@ -140,17 +251,28 @@ class Templates:
             "ids": np.fromiter(self._known.values(), np.int32),
             "unlisted": self.unlisted,
             "overflow": self.overflow,
+            "varying": self._clusters.varying,
+            "variants": self._variants,
+            "events": self._events.to_saved(len(self.texts)),
         }
 
     @classmethod
     def from_saved(cls, state: dict[str, Any]) -> Self:
         given, texts = state["given"], state["texts"]
         self = cls(texts[:given], similarity=state["similarity"], limit=state["limit"])
-        self.vocabulary = Vocabulary(texts, state["originals"])
+        overflow = self.limit if len(texts) > self.limit else None
+        self.vocabulary = Vocabulary(texts, state["originals"], overflow)
         self.unlisted, self.overflow = state["unlisted"], state["overflow"]
         self._known = dict(zip(state["digests"].tolist(), state["ids"].tolist(), strict=True))
-        for i, text in enumerate(texts[given : self.limit], given):
-            self._families[similarity.family(text.split())].append(i)
+        self._events = EventTable.from_saved(state["events"], len(texts))
+        self._variants = state["variants"]
+        if any(
+            not 0 <= i < len(texts) for known in self._variants.values() for i in known.values()
+        ):
+            raise ValueError("the variants do not line up")
+        varying: dict[int, dict[int, Seen]] = state["varying"]
+        for template, places in varying.items():
+            self._clusters.add(template, similarity.split(texts[template]), places)
         return self
 
 

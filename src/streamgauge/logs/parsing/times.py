@@ -1,18 +1,36 @@
 """Time stamps as milliseconds. They are read only when sessions need them."""
 
 import re
+import string
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 
-from streamgauge._arrays import Ints
+from streamgauge._arrays import Bools, Bytes, Ints
 from streamgauge._errors import DataError
-from streamgauge._stamps import StampParser
-from streamgauge.logs.parsing.spans import Spans, decode
+from streamgauge._jit import inline, kernel
+from streamgauge._stamps import AmbiguousDate, StampParser
+from streamgauge.logs.parsing.spans import Spans, as_bytes, at, decode, pack
+
+UNREAD = np.iinfo(np.int64).min  # The time of a stamp that cannot be read.
 
 _DAY = 86_400_000
 _YEAR = 366 * _DAY  # Stamps with no year are read in 2000, so that 29 February exists.
-_LEAP_DAY, _MARCH = 11_016 * _DAY, 11_017 * _DAY
+_LEAP_DAY = 11_016 * _DAY  # 29 February 2000.
+_MARCH = _LEAP_DAY + _DAY
+
+_SHORT_DATE = re.compile(r"(\d\d)([-/.])(\d\d)\2(\d\d)(?!\d)")
+_ZERO, _COLON, _POINT, _COMMA = b"0:.,"
+
+# What a byte may be in a time.
+_FOREIGN, _SIGN, _DIGIT, _LETTER = range(4)
+_PART_OF = np.full(256, _SIGN, np.uint8)
+_PART_OF[list(b"\"'`=(){}<>;*$^~\\")] = _FOREIGN
+_PART_OF[list(string.digits.encode())] = _DIGIT
+_PART_OF[list(string.ascii_letters.encode())] = _LETTER
+_SHORT_NAME = 4  # Letters. A longer word in a time must start as a month or a weekday does.
+_NAMES = as_bytes(b"janfebmaraprjunjulaugsepoctnovdecmontuewedthufrisatsun")
 
 
 class TimeError(DataError):
@@ -21,39 +39,142 @@ class TimeError(DataError):
 
 @dataclass
 class LogClock:
-    """Reads stamps in `format`, or else in any spelling that can mean only one thing."""
+    """Reads stamps in `format`, or else in any spelling that the log itself makes plain."""
 
     format: str | None = None
     latest: tuple[int, int] | None = None  # The last stamp with no year: as read, and as placed.
+    day_first: bool | None = None  # In a date such as 01/02/2024, once one has shown it.
+    year_first: bool | None = None  # In a date such as 17/06/09, once there has been one.
+    started: bool = False  # Whether any stamp has been read.
 
     def read(self, stamps: Spans, numbers: Ints) -> Ints:
-        """The time of each stamp. An error names the line by its entry in `numbers`."""
-        codes, texts = stamps.distinct()
-        times, dated = np.empty(len(texts), np.int64), np.empty(len(texts), np.bool_)
-        parser = StampParser(self.format)
-        for i, text in enumerate(map(decode, texts)):
-            try:
-                seconds, dated[i] = parser.parse(text)
-                times[i] = round(seconds * 1000)
-            except (ValueError, OverflowError, re.error):
-                expected = f" as {self.format!r}" if self.format else ""
-                raise TimeError(
-                    f"line {numbers[np.argmax(codes == i)]}: cannot read the time {text[:80]!r}"
-                    f"{expected}; give its spelling with --time-format, such as '%d/%m/%Y %H:%M:%S'"
-                ) from None
-        return times[codes] if dated.all() else self._with_years(times[codes])
+        """The time of each stamp, or `UNREAD`.
 
-    def _with_years(self, times: Ints) -> Ints:
-        """Put each time in the year that brings it closest to the one before.
+        It is an error if a date is ambiguous, or if no stamp so far could be read. The error names
+        the line by its entry in `numbers`.
+        """
+        # Stamps that differ only in their seconds are parsed once.
+        minutes, edges = pack(*stamps)
+        by_minute = not self.format or ":%M:%S" in self.format
+        within = _take_seconds(minutes, edges) if by_minute else 0
+        codes, found = Spans(as_bytes(minutes), edges[:-1], edges[1:]).distinct()
+        texts = self._with_centuries([decode(text).strip("[] ") for text in found])
+        parser = StampParser(self.format, self.day_first, partial=True)
+        parser.settle(texts)
+        times, periods = np.full(len(texts), UNREAD), np.zeros(len(texts), np.int64)
+        for i, text in enumerate(texts):
+            try:
+                stamp = parser.parse(text)
+                times[i] = round(stamp.seconds * 1000)
+                periods[i] = 0 if stamp.has_year else _YEAR if stamp.has_day else _DAY
+            except AmbiguousDate:
+                raise self.error(stamps, numbers, int(np.argmax(codes == i))) from None
+            except (ValueError, OverflowError, re.error):
+                continue
+        read = (times != UNREAD)[codes]
+        if len(read) and not (self.started or read.any()):
+            raise self.error(stamps, numbers, 0)
+        self.day_first, self.started = parser.day_first, self.started or bool(len(read))
+        placed = np.where(read, times[codes] + within, UNREAD)
+        if periods.any():
+            partial = periods[codes] > 0
+            placed[partial] = self._in_order(placed[partial], int(periods.max()))
+        return placed
+
+    def error(self, stamps: Spans, numbers: Ints, i: int) -> TimeError:
+        """That stamp i cannot be read."""
+        expected = f" as {self.format!r}" if self.format else ""
+        return TimeError(
+            f"line {numbers[i]}: cannot read the time {stamps.text(i)[:80]!r}{expected}; "
+            "give its spelling with --time-format, such as '%d/%m/%Y %H:%M:%S'"
+        )
+
+    def _with_centuries(self, texts: list[str]) -> list[str]:
+        """In a short date, the year is the end that changes less, or else the later of the two."""
+        if self.format:
+            return texts
+        dates = list(map(_SHORT_DATE.match, texts))
+        if self.year_first is None and any(dates):
+            firsts, middles, lasts = ({int(d[i]) for d in dates if d} for i in (1, 3, 4))
+            is_later = max(lasts) <= max(firsts) <= date.today().year % 100
+            steadier = is_later if len(firsts) == len(lasts) else len(firsts) < len(lasts)
+            self.year_first = steadier and max(middles) <= 12
+        if not self.year_first:
+            return texts
+        return [f"20{text}" if short else text for text, short in zip(texts, dates, strict=True)]
+
+    def _in_order(self, times: Ints, period: int) -> Ints:
+        """Put each time in the year, or on the day, that brings it closest to the one before.
 
         29 February is taken to exist only where a stamp falls on it.
         """
         stamp, time = self.latest or (times[0], times[0])
         before = np.append(stamp, times[:-1])
         steps = times - before
-        years = (steps + _YEAR // 2) // _YEAR
+        periods = (steps + period // 2) // period
         skipped = (np.minimum(before, times) < _LEAP_DAY) & (np.maximum(before, times) >= _MARCH)
-        steps -= years * _YEAR + (skipped & (years == 0)) * np.sign(steps) * _DAY
+        steps -= periods * period + (skipped & (periods == 0)) * np.sign(steps) * _DAY
         placed: Ints = time + np.cumsum(steps)
         self.latest = int(times[-1]), int(placed[-1])
         return placed
+
+
+def look_like_times(stamps: Spans) -> Bools:
+    """Which texts have a digit, and no word or sign that is foreign to a time. It parses none."""
+    return _look_like_times(*stamps)
+
+
+@kernel
+def _look_like_times(data: Bytes, starts: Ints, ends: Ints) -> Bools:
+    alike = np.zeros(len(starts), np.bool_)
+    for row in range(len(starts)):
+        digits = letters = 0
+        for i in range(starts[row], ends[row]):
+            part = at(_PART_OF, at(data, i))
+            digits, letters = digits + (part == _DIGIT), (letters + 1) * (part == _LETTER)
+            if part == _FOREIGN or (
+                letters == _SHORT_NAME + 1 and not _is_name(data, i - _SHORT_NAME)
+            ):
+                break
+        else:
+            alike[row] = digits and at(data, starts[row]) != _POINT
+    return alike
+
+
+@inline
+def _is_name(data: Bytes, start: int) -> bool:
+    first, second, third = (
+        data[start] | 32,
+        data[start + 1] | 32,
+        data[start + 2] | 32,
+    )  # Lower case.
+    for k in range(0, len(_NAMES), 3):
+        if first == _NAMES[k] and second == _NAMES[k + 1] and third == _NAMES[k + 2]:
+            return True
+    return False
+
+
+@inline
+def _is_digit(byte: np.uint8) -> bool:
+    return bool(at(_PART_OF, byte) == _DIGIT)
+
+
+@kernel
+def _take_seconds(text: Bytes, edges: Ints) -> Ints:
+    """Write zeros over the seconds of each stamp that has hh:mm:ss, and return them as ms."""
+    taken = np.zeros(len(edges) - 1, np.int64)
+    for row in range(len(taken)):
+        start, end = edges[row], edges[row + 1]
+        for i in range(start + 5, end - 2):  # The colon before the seconds.
+            if text[i] != _COLON or text[i - 3] != _COLON:
+                continue
+            if i - 6 >= start and _is_digit(text[i - 6]):  # Apache's year has a colon after it.
+                continue
+            seconds = 10 * (int(text[i + 1]) - _ZERO) + int(text[i + 2]) - _ZERO
+            if _is_digit(text[i + 1]) and _is_digit(text[i + 2]) and seconds <= 60:
+                taken[row], text[i + 1 : i + 3], j, unit = 1000 * seconds, _ZERO, i + 4, 100
+                while j < end and text[i + 3] in (_POINT, _COMMA) and _is_digit(text[j]):
+                    taken[row] += unit * (int(text[j]) - _ZERO)
+                    text[j], j, unit = _ZERO, j + 1, unit // 10
+            break
+    return taken

@@ -1,0 +1,117 @@
+"""Getting used to a new event: what keeps coming, and sounds harmless, becomes routine."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamgauge._arrays import Bools, Ints
+from streamgauge._jit import kernel
+from streamgauge.logs.hashing import widened
+from streamgauge.logs.models.encodings import words
+from streamgauge.logs.parsing.spans import Ids
+from streamgauge.logs.sessions import Sessions
+
+COMMON = 0.05  # A routine event is in at least this share of the sessions since it first came.
+
+_ALIKE = 0.5  # The share of their words that two events have in common, if they are of one sort.
+_BAD_NEWS = re.compile(
+    r"(?:fail|error|fatal|panic|exception|crash|abort|kill|terminat|corrupt|refus|reject)\w*"
+    r"|denied|timeout|timed|not|cannot|unable|invalid|illegal|lost|unavailable|unreachable|severe"
+    r"|critical|segfault|deadlock|oom"
+)
+_SERVER_ERROR = re.compile(r"\b5\d\d\b")
+
+# The columns of `table`.
+_SESSIONS = 0  # Those that held the event.
+_FIRST = 1  # The number of the first of them.
+_LAST = 2  # And of the last.
+_STANDING = 3
+
+# An event's standing.
+_UNREAD = 0
+_HARMLESS = 1
+_ALARMING = 2
+_ROUTINE = 3
+
+
+@dataclass
+class Habits:
+    """Keeps count of the events that no normal session had."""
+
+    table: Ints = field(default_factory=lambda: np.zeros((0, _STANDING + 1), np.int64))
+    watched: int = 0  # Sessions so far.
+
+    def __post_init__(self) -> None:
+        if self.table.dtype != np.int64 or self.table.shape[1:] != (_STANDING + 1,):
+            raise ValueError("the counts of new events do not line up")
+
+    @property
+    def routine(self) -> list[int]:
+        """The events that it has got used to."""
+        events: list[int] = np.flatnonzero(self.table[:, _STANDING] == _ROUTINE).tolist()
+        return events
+
+    def usual(self, sessions: Sessions, trained: Bools, patience: int) -> Bools:
+        """Which sessions hold new events, all of them routine by then.
+
+        `trained` says which events are not new. One becomes routine after `patience` sessions.
+        """
+        self.table = widened(self.table, len(sessions.vocabulary))
+        usual, done = np.zeros(len(sessions), np.bool_), 0
+        while True:
+            arrays = sessions.events, sessions.offsets, trained, self.table, usual
+            done, event = _count(*arrays, self.watched, patience, done)
+            if done == len(sessions):
+                self.watched += done
+                return usual
+            texts = sessions.vocabulary.originals
+            normal = (texts[i] for i in np.flatnonzero(trained[: len(texts)]))
+            is_bad = event == sessions.vocabulary.overflow or is_bad_news(texts[event], normal)
+            self.table[event, _STANDING] = _ALARMING if is_bad else _HARMLESS
+
+
+def is_bad_news(text: str, normal: Iterable[str]) -> bool:
+    """Whether it has a word of trouble that no normal event of its sort has.
+
+    >>> is_bad_news("cache error corrected in bank 2", ["cache error corrected"])
+    False
+    >>> is_bad_news("cache error, panic", ["cache error corrected"])
+    True
+    """
+    own = set(words(text))
+    trouble = set(filter(_BAD_NEWS.fullmatch, own))
+    alike = (o for o in map(set, map(words, normal)) if len(o & own) >= _ALIKE * len(o | own))
+    return bool(_SERVER_ERROR.search(text) or (trouble and not any(trouble <= o for o in alike)))
+
+
+@kernel
+def _count(
+    events: Ids,
+    offsets: Ints,
+    trained: Bools,
+    table: Ints,
+    usual: Bools,
+    before: int,
+    patience: int,
+    start: int,
+) -> tuple[int, int]:
+    """Sessions from `start` on, as far as one with an event whose words must now be read."""
+    for i in range(start, len(usual)):
+        number, new, routine = before + i + 1, 0, 0
+        for event in events[offsets[i] : offsets[i + 1]]:
+            if trained[event]:
+                continue
+            if table[event, _LAST] != number:
+                seen = table[event, _SESSIONS]
+                if seen >= max(patience, COMMON * (number - table[event, _FIRST])):
+                    if table[event, _STANDING] == _UNREAD:
+                        return i, event
+                    if table[event, _STANDING] == _HARMLESS:
+                        table[event, _STANDING] = _ROUTINE
+                table[event, _FIRST] = table[event, _FIRST] or number
+                table[event, _SESSIONS], table[event, _LAST] = seen + 1, number
+            new, routine = new + 1, routine + (table[event, _STANDING] == _ROUTINE)
+        usual[i] = 0 < new == routine
+    return len(usual), 0

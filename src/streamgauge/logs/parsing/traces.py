@@ -1,0 +1,36 @@
+"""Stack traces: how one is known, and which exceptions it names."""
+
+import re
+
+_NAMED = 3  # The exceptions of a trace that tell its kind: the first, and the last of its causes.
+
+_INDENTED = re.compile(r"^(?:[ \t]+\S|Traceback )", re.M)
+_EXCEPTION = re.compile(
+    r"^(?:(?:Caused by: |Exception in thread \"[^\"\n]*\" |Unhandled exception\. |[ \t|>-]*+)"
+    r"((?:[\w$]++\.)*+[\w$]++(?<=Exception|....Error|Interrupt|Throwable)|\w*Error|panic)"
+    r"|Caused by: ([\w$.]++))(?=:| \[| \(|\r?$)",
+    re.M,
+)
+# Whatever its name, a Python exception is the first line after the frames, and Java's the last
+# before them.
+_BESIDE_FRAMES = re.compile(
+    r"^[ \t]+File .*\n(?:[ \t].*\n)*+([A-Za-z_][\w.]*+)(?=:|\r?$)"
+    r"|^((?:[\w$]++\.)++[\w$]++)(?::.*|\r?)\n[ \t]+at ",
+    re.M,
+)
+
+
+def exceptions_in(trace: str) -> str:
+    """The names of the exceptions in a stack trace, outermost first for Java, with spaces between.
+
+    >>> exceptions_in("java.io.IOException: gone\\n\\tat a.B.c(B.java:1)\\nCaused by: x.Odd: 7")
+    'java.io.IOException x.Odd'
+    """
+    found = sorted([*_EXCEPTION.finditer(trace), *_BESIDE_FRAMES.finditer(trace)], key=re.Match.end)
+    names = list(dict.fromkeys(match[1] or match[2] for match in found))
+    return " ".join(names[:1] + names[1:][1 - _NAMED :])
+
+
+def is_indented(lines: str) -> bool:
+    """Whether any of them is, or starts a Python traceback."""
+    return bool(_INDENTED.search(lines))
