@@ -6,6 +6,7 @@ from streamgauge.detectors.buffers import pack, take
 from streamgauge.detectors.gaussian import Gaussian
 from streamgauge.detectors.hst import HalfSpaceTrees
 from streamgauge.detectors.keyed import Keyed
+from streamgauge.detectors.mahalanobis import Mahalanobis
 from streamgauge.detectors.novelty import Novelty
 from streamgauge.detectors.oesnn import OeSNN
 from streamgauge.detectors.shape import Shape
@@ -19,6 +20,7 @@ __all__ = [
     "Gaussian",
     "HalfSpaceTrees",
     "Keyed",
+    "Mahalanobis",
     "Novelty",
     "OeSNN",
     "Random",
@@ -31,6 +33,7 @@ __all__ = [
 BY_NAME: dict[str, type[Detector]] = {
     "novelty": Novelty,
     "shape": Shape,
+    "mahalanobis": Mahalanobis,
     "oesnn": OeSNN,
     "hst": HalfSpaceTrees,
     "gaussian": Gaussian,
