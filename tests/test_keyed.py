@@ -18,6 +18,7 @@ event = st.tuples(st.sampled_from(["a", "b", "é", 7]), st.booleans(), st.boolea
 streams = st.lists(st.tuples(event, st.integers(-12, 0)), min_size=20, max_size=80)
 COLUMNS = [
     list,
+    iter,
     np.array,
     pa.array,
     pd.Series,

@@ -200,7 +200,7 @@ def test_a_relabelled_event_counts_as_if_it_had_been_right(way, events, data):
         age = data.draw(st.integers(0, min(i, 15)))
         y, p, w, t = events[i - age]
         if w == 1:
-            scorer.relabel(not y, p, age=age, t=t)
+            scorer.relabel(not y, p, age=age)
             events[i - age] = not y, p, w, t
         expected = naive.cells(events[: i + 1], **way)
         assert cells(scorer) == pytest.approx(expected, abs=1e-11 * sum(expected))

@@ -33,6 +33,8 @@ def distinct(keys: Any, name: str) -> tuple[list[Any], NDArray[Any]]:
     """The distinct keys of a batch in order of appearance, and each event's place among them."""
     if isinstance(keys, (str, bytes)) or not isinstance(keys, Iterable):
         raise DataError(f"{name} is {keys!r}; it must be a list or a column")
+    if isinstance(keys, Iterator):  # Arrow would use it up, even if it then failed.
+        keys = list(keys)
     if not isinstance(keys, (list, tuple)) and (found := _in_arrow(keys)):
         return found
     values = keys.to_pylist() if hasattr(keys, "to_pylist") else list(keys)

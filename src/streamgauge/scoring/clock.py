@@ -50,7 +50,6 @@ _STATE = record_type(
     "moves",  # How often any leader has ticked.
     "led",  # Events on any leader's clock.
     "leaps",  # Those that may yet be undone.
-    "before_pause",  # `events` before the last leap.
     "run",  # Events ahead of the leader since its last own.
     "patience",  # The `run` that a leap needs, until steady time reaches...
     "wary_until",
@@ -62,7 +61,9 @@ _FACE = record_type(
     "began",
     "events",  # Since it began; 0 for a vacant place.
     "ticks",  # Events that moved `newest` on.
-    "skipped",  # For a leader: the steady time that leaps have taken.
+    # For a leader:
+    "skipped",  # The steady time that leaps have taken.
+    "first",  # How many times had been read before its leap.
     # For a rival:
     "trusted",
     "needs",  # The ticks that make it a clock.
@@ -84,13 +85,7 @@ def now(lead: Record) -> int:
 
 
 @inline
-def is_usual(state: Record, lead: Record, time: int) -> bool:
-    """Whether `follow` will do for this time. If not, it takes `judge`."""
-    return bool(2 * abs(time - lead.newest) < state.span and lead.events and not state.leaps)
-
-
-@inline
-def follow(state: Record, lead: Record, time: int) -> int:
+def _follow(state: Record, lead: Record, time: int) -> int:
     """Take a time on the leader's clock, and return it as steady time."""
     state.events += 1
     state.led += 1
@@ -104,9 +99,16 @@ def follow(state: Record, lead: Record, time: int) -> int:
     return int(time + lead.offset)
 
 
+@inline
+def tick(state: Record, lead: Record, faces: Records, time: int) -> int:
+    """Take any time, and return it as steady time or as `NOWHERE`. `lead` is `faces[0]`."""
+    if 2 * abs(time - lead.newest) < state.span and lead.events and not state.leaps:
+        return _follow(state, lead, time)
+    return _judge(state, faces, time)
+
+
 @kernel
-def judge(state: Record, faces: Records, time: int) -> int:
-    """Take any time, and return it as steady time or as `NOWHERE`."""
+def _judge(state: Record, faces: Records, time: int) -> int:
     lead = faces[0]
     if not lead.events:
         lead.newest = lead.began = state.origin = state.elapsed = state.elapsed_at_origin = time
@@ -129,7 +131,7 @@ def judge(state: Record, faces: Records, time: int) -> int:
             _leap(state, faces, time)
     if time - lead.began >= state.span:
         state.leaps = 0
-    return follow(state, lead, time)
+    return _follow(state, lead, time)
 
 
 @inline
@@ -142,7 +144,7 @@ def _leap(state: Record, faces: Records, time: int) -> None:
     else:
         state.leaps = 0
         state.elapsed += state.span
-    state.before_pause = state.events - (state.run - 1)
+    lead.first = state.events - (state.run - 1)
     lead.offset = now(lead) + state.span - time
     lead.newest = lead.began = time
     lead.events = lead.ticks = 0
@@ -230,7 +232,7 @@ def _hear(state: Record, faces: Records, known: int, time: int) -> int:
             rival.alone_ticks += 1
             if _prevails(state, lead, rival):
                 _take_the_lead(state, lead, rival)
-                return follow(state, lead, time)
+                return _follow(state, lead, time)
     state.events += 1
     state.strays += rival.trusted or time > lead.newest
     if rival.trusted:
@@ -310,10 +312,7 @@ def place_again(state: Record, faces: Records, time: int) -> int:
 def _read(states: Records, faces: Records, times: Ints, elapsed: Ints) -> None:
     state, lead = states[0], faces[0]
     for i in range(len(times)):
-        if is_usual(state, lead, times[i]):
-            follow(state, lead, times[i])
-        else:
-            judge(state, faces, times[i])
+        tick(state, lead, faces, times[i])
         elapsed[i] = state.elapsed
 
 

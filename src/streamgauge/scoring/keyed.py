@@ -60,17 +60,16 @@ class KeyedScorer:
 
     def enter(self, key: Hashable, y_true: Any, y_pred: Any, *, t: Any = None) -> tuple[int, int]:
         """`update`, with a receipt by which `relabel` can find the event."""
-        key, tally, times = as_key(key, "key"), self._tally, None
+        key, tally, time = as_key(key, "key"), self._tally, 0
         cell = _cell_of(y_true, y_pred)
         if isinstance(tally, Recent):
             time, absolute = as_time(t)
             tally.set_clock(absolute)
-            times = [time]
         row, reused = self._keys.admit_one(key)
         tally.reserve(row + 1)
         if reused:
             tally.clear(np.array([row]))
-        return row, tally.add(np.array([4 * row + cell]), times).item()
+        return row, tally.add_one(4 * row + cell, time)
 
     def relabel(self, receipt: tuple[int, int], y_true: Any, y_pred: Any) -> None:
         """Give the label `y_true` to an event that was entered with the other one.
@@ -138,6 +137,10 @@ class KeyedScorer:
     def strays(self) -> int:
         """How many events came to a time window with a time that proved wrong."""
         return self._tally.strays
+
+    @property
+    def max_keys(self) -> int | None:
+        return self._keys.limit
 
     @property
     def dropped(self) -> int:

@@ -29,6 +29,7 @@ _MARKS = clock.record_type(
 )
 _BLOCK = 1 << 14
 _NO_CURVE = np.empty(0)
+_UNIT = np.float64(1).view(np.int64).item()  # A weight of 1, as a row holds it.
 
 
 @inline
@@ -111,12 +112,9 @@ def _advance(
     marks, state, lead = all_marks[0], states[0], faces[0]
     for i in range(events):
         row, time = marks.tail, queue[marks.tail, _TIME]
-        if clock.is_usual(state, lead, time):
-            place = clock.follow(state, lead, time)
-        else:
-            place = clock.judge(state, faces, time)
-            if state.revised:
-                _count_again(queue, heap, marks, sums, born, state, faces)
+        place = clock.tick(state, lead, faces, time)
+        if state.revised:
+            _count_again(queue, heap, marks, sums, born, state, faces)
         edge = clock.now(lead) - state.span
         while marks.stragglers and queue[heap[0], _PLACE] <= edge:
             _tally(sums, born, queue, marks.first, heap[0], -1)
@@ -220,6 +218,14 @@ class Recent:
             _advance(*state, self._clock.states, self._clock.faces, len(new), metric, out[block])
         self.events += len(slots)
         return np.arange(self.events - len(slots), self.events)
+
+    def add_one(self, slot: int, time: int, weight: float = 1.0) -> int:
+        bits = _UNIT if weight == 1.0 else np.float64(weight).view(np.int64)
+        self._append(1)[0] = time, 0, slot + 4, bits
+        state = self._queue, self._heap, self._marks, self._sums, self._born
+        _advance(*state, self._clock.states, self._clock.faces, 1, 0, _NO_CURVE)
+        self.events += 1
+        return self.events - 1
 
     def relabel(self, slots: Ints, receipts: Ints) -> None:
         _relabel(self._queue, self._marks, self._sums, self._born, slots, receipts)

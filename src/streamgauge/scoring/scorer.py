@@ -123,6 +123,11 @@ class Scorer:
         """How many events were already too old for a time window when they came."""
         return self._scored.late
 
+    @property
+    def strays(self) -> int:
+        """How many events came to a time window with a time that proved wrong."""
+        return self._scored.strays
+
     @compiled(_update, "_cells")
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0, t: Any = None) -> None:
         """Count one event, with weight `w`. Only a time window reads its time `t`."""
@@ -133,11 +138,11 @@ class Scorer:
         """Take back an event that was counted with weight `w`."""
         self._scored.remove(_cell_of(y_true, y_pred), as_weight(w))
 
-    def relabel(self, y_true: Any, y_pred: Any, *, age: int, t: Any = None) -> None:
+    def relabel(self, y_true: Any, y_pred: Any, *, age: int) -> None:
         """Give the label `y_true` to an event of weight 1 that was counted with the other one.
 
-        `age` is how many events came after it; a time window finds it by its time `t` instead.
-        The event keeps its place, so nothing changes if it has left the window.
+        `age` is how many events came after it. The event keeps its place, so nothing changes if
+        it has left the window.
 
         >>> scorer = Scorer(window=3)
         >>> scorer.update_many([0, 0], [1, 0])
@@ -148,7 +153,7 @@ class Scorer:
         right = _cell_of(y_true, y_pred)
         if not isinstance(age, int | Integral) or age < 0:
             raise DataError(f"age is {age!r}; it must be a whole number, 0 or more")
-        self._scored.move(formulas.cell(not y_true, y_pred), right, int(age), t)
+        self._scored.move(formulas.cell(not y_true, y_pred), right, int(age))
 
     def update_many(
         self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None = None, t: Any = None

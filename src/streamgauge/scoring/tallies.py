@@ -152,6 +152,11 @@ class Totals:
         _count(self._cells, self._marks, slots, receipts)
         return receipts
 
+    def add_one(self, slot: int, time: int = 0) -> int:
+        row = (slot >> 2) + 1
+        self._cells[row, slot & 3] += 1.0
+        return self._marks.item(row, _BORN)
+
     def relabel(self, slots: Ints, receipts: Ints) -> None:
         """Move events to `slots` from the slots that have the other label.
 
@@ -203,6 +208,9 @@ class Fading(Totals):
         _fade(self._cells, self._marks, self._decay, slots, receipts)
         return receipts
 
+    def add_one(self, slot: int, time: int = 0) -> int:
+        return self.add(np.array([slot])).item()
+
     def relabel(self, slots: Ints, receipts: Ints) -> None:
         _refade(self._cells, self._left, self._marks, self._decay, slots, receipts)
 
@@ -248,6 +256,9 @@ class Latest(Totals):
             if start == len(slots):
                 return receipts
             self._pool = grown(self._pool, len(self._pool) * 3 // 2 + _SMALLEST_RING)
+
+    def add_one(self, slot: int, time: int = 0) -> int:
+        return self.add(np.array([slot])).item()
 
     def relabel(self, slots: Ints, receipts: Ints) -> None:
         _reslide(self._cells, self._marks, self._pool, self._window, slots, receipts)

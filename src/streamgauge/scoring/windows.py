@@ -160,6 +160,10 @@ class AllEvents:
     def late(self) -> int:
         return 0
 
+    @property
+    def strays(self) -> int:
+        return 0
+
     def add(self, cell: int, w: float, t: Any) -> None:
         observe(self.state, cell, w)
 
@@ -189,7 +193,7 @@ class AllEvents:
             held = self.state[cell]
             raise DataError(f"cannot take back a weight of {w}: {CELLS[cell]} holds only {held}")
 
-    def move(self, old: int, new: int, age: int, t: Any) -> None:
+    def move(self, old: int, new: int, age: int) -> None:
         """Take an event of weight 1 from cell `old` to cell `new`."""
         self.remove(old, 1.0)
         observe(self.state, new, 1.0)
@@ -229,11 +233,11 @@ class CountWindow(AllEvents):
         self.state[_OLDEST], *change = _slide(self._ring, int(self.state[_OLDEST]), cells)
         self.state[:4] += change
 
-    def move(self, old: int, new: int, age: int, t: Any) -> None:
+    def move(self, old: int, new: int, age: int) -> None:
         if age >= self.window:
             return
         if self._weighted is not None:
-            self._weighted.move(self._weighted.newest - age, old, new)
+            self._weighted.move(age, new)
             self.state[:4] = self._weighted.cells[0]
             return
         at = (int(self.state[_OLDEST]) - 1 - age) % self.window
@@ -270,7 +274,7 @@ class CountWindow(AllEvents):
 
 
 class TimeWindow(AllEvents):
-    """The events less than `window` older than the newest one."""
+    """The events less than `window` older than the stream's time."""
 
     def __init__(self, window: timedelta) -> None:
         super().__init__(_IN_RECENT)
@@ -281,10 +285,14 @@ class TimeWindow(AllEvents):
     def late(self) -> int:
         return self._recent.late
 
+    @property
+    def strays(self) -> int:
+        return self._recent.strays
+
     def add(self, cell: int, w: float, t: Any) -> None:
         time, absolute = as_time(t)
         self._recent.set_clock(absolute)
-        self._recent.add([cell], [time], w)
+        self._recent.add_one(cell, time, w)
         self.state[:4] = self._recent.cells[0]
 
     def add_many(self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None, t: Any) -> None:
@@ -296,10 +304,8 @@ class TimeWindow(AllEvents):
             self._recent.add(cells, times, weights)
             self.state[:4] = self._recent.cells[0]
 
-    def move(self, old: int, new: int, age: int, t: Any) -> None:
-        time, absolute = as_time(t)
-        self._recent.set_clock(absolute)
-        self._recent.move(time, old, new)
+    def move(self, old: int, new: int, age: int) -> None:
+        self._recent.move(age, new)
         self.state[:4] = self._recent.cells[0]
 
     def dump(self) -> dict[str, Any]:
@@ -323,7 +329,7 @@ class HalfLife(AllEvents):
         weights = as_weights(1.0 if w is None else w, len(cells))
         self.state[:4] = _fade(counts_in(self.state), self.state[_DECAY], cells, weights)
 
-    def move(self, old: int, new: int, age: int, t: Any) -> None:
+    def move(self, old: int, new: int, age: int) -> None:
         weight = math.pow(self.state[_DECAY], age)
         left, residue = self.state[old] - weight, _RESIDUE * self.state[:4].sum()
         if left < -residue:
