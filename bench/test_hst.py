@@ -21,23 +21,28 @@ def values(size):
 
 
 def test_batch(measure, values):
-    measure(BATCH, lambda: HalfSpaceTrees().run(values), events=len(values), rounds=20)
+    measure(BATCH, lambda: HalfSpaceTrees().run(values), events=len(values))
 
 
 def test_one_event(measure, values):
     events = values.tolist()
-    measure(ONE, lambda: one_at_a_time(HalfSpaceTrees(), events), events=len(events), rounds=10)
+    measure(ONE, lambda: one_at_a_time(HalfSpaceTrees(), events), events=len(events))
 
 
 def test_one_dict(measure, values):
     events = [dict(enumerate(row)) for row in values.tolist()]
-    measure(
-        DICTS, lambda: one_at_a_time(sgr.HalfSpaceTrees(), events), events=len(events), rounds=10
-    )
+    measure(DICTS, lambda: one_at_a_time(sgr.HalfSpaceTrees(), events), events=len(events))
 
 
-@pytest.mark.parametrize(("work", "target"), [(BATCH, 100), (ONE, 15), (DICTS, None)])
-def test_river(measure, values, work, target):
+@pytest.mark.parametrize(
+    ("work", "target", "differs"),
+    [
+        (BATCH, 100, "Our batch against River's single events"),
+        (ONE, None, "Lists against dicts"),
+        (DICTS, 35, ""),
+    ],
+)
+def test_river(measure, values, work, target, differs):
     events = [dict(enumerate(row)) for row in values.tolist()]
     measure(
         work,
@@ -45,5 +50,5 @@ def test_river(measure, values, work, target):
         events=len(events),
         peer="River `HalfSpaceTrees`",
         target=target,
-        rounds=3,
+        differs=differs,
     )

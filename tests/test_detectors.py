@@ -169,6 +169,20 @@ def test_a_large_spike_raises_an_alarm_and_most_events_do_not(make):
 
 
 @pytest.mark.parametrize("make", [OeSNN, Gaussian])
+@pytest.mark.parametrize("scale", [1e-300, 1e-200, 1e-140, 1e140, 1e200, 1e280])
+def test_tiny_and_huge_values_score_as_at_scale_1(make, scale):
+    found, expected = make().run(SERIES * scale), make().run(SERIES)
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-9)
+    np.testing.assert_array_equal(found.alarms, expected.alarms)
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 1e-200), (1e200, 1e-200), (1e-200, 1)])
+def test_a_window_later_nothing_is_left_of_another_scale(before, after):
+    found = Gaussian().run(np.r_[SERIES[:150] * before, SERIES * after]).scores
+    np.testing.assert_allclose(found[250:], Gaussian().run(SERIES).scores[100:], atol=1e-9)
+
+
+@pytest.mark.parametrize("make", [OeSNN, Gaussian])
 def test_a_one_series_detector_refuses_several_columns(make):
     with pytest.raises(sg.DataError, match="one series, not 3 columns"):
         make().run(np.zeros((5, 3)))

@@ -54,6 +54,14 @@ def test_each_cut_lies_well_inside_its_node_and_all_features_are_used():
     assert np.bincount(detector.forest(3).features.ravel()) / 2560 == pytest.approx(1 / 3, abs=0.04)
 
 
+def test_an_alarm_scores_above_every_other_event():
+    events = np.random.default_rng(0).normal(size=(2000, 3))
+    events[300::100, 1] += 12
+    scores, alarms = HalfSpaceTrees().run(events)
+    assert alarms[300]
+    assert scores[alarms].min() >= 0.5 > scores[~alarms].max()
+
+
 def test_the_seed_chooses_the_trees():
     first, again, other = (HalfSpaceTrees(seed=seed).run(EVENTS).scores for seed in (1, 1, 2))
     assert first.tolist() == again.tolist() != other.tolist()

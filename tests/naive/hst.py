@@ -39,4 +39,4 @@ def run(ours, values):
             1 - score < ours.share * usual or min(x.values()) < 0 or max(x.values()) > 1
             for x, score in zip(judged, scores[start:], strict=True)
         ]
-    return scores, alarms
+    return [(score + alarm) / 2 for score, alarm in zip(scores, alarms, strict=True)], alarms

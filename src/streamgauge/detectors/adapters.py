@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamgauge._arrays import Bools, Floats
+from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._errors import DataError
 from streamgauge._user_code import blaming
 from streamgauge.detectors import top_scores
@@ -26,7 +26,7 @@ class Present(NamedTuple):
     """The events of a batch that have no missing value."""
 
     values: Floats  # (n, d)
-    positions: Sequence[int]  # In the whole stream, where missing events count too.
+    positions: Ints  # In the whole stream, where missing events count too.
     columns: Sequence[str]
     records: Records | None
 
@@ -142,7 +142,7 @@ class ScoringThenLearning(Adapter):
     def _prefers_dicts(self, events: Present) -> bool:
         """Nothing declares it, so try both on copies, and take the form that gets further."""
         noise = np.random.default_rng(0).uniform(1, 2, (_TRIAL_EVENTS, len(events.columns)))
-        trial = Present(noise, (), events.columns, None)
+        trial = Present(noise, np.arange(_TRIAL_EVENTS), events.columns, None)
         with_numbers = self._survived(trial.numbers())
         return with_numbers < _TRIAL_EVENTS and self._survived(trial.dicts()) >= with_numbers
 

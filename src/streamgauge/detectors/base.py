@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -10,8 +11,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamgauge._arrays import Bools, Floats
+from streamgauge._arrays import Bools, Floats, as_array
 from streamgauge._errors import DataError, UsageError
+from streamgauge._methods import compiled
+from streamgauge.detectors import one_event
 from streamgauge.detectors.calling import MAX_CAUSES, PEEK, STEP, Causes, Program, drive
 
 MAX_WINDOW = 10_000_000
@@ -51,6 +54,8 @@ class Detector:
     `state` must stay as it is.
     """
 
+    __slots__ = ("_desk", "_lock", "_program", "_state", "_width")
+
     multivariate: ClassVar[bool] = False
     kernel: ClassVar[Callable[..., None]]
 
@@ -62,14 +67,37 @@ class Detector:
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
-        self._width, self._state, self._program = 0, np.zeros(0), None
+        self._width, self._state, self._lock = 0, np.zeros(0), threading.Lock()
+        self._desk = self._program = None
         return self
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Where a subclass has its own `step`, the two halves must go through that."""
+        super().__init_subclass__(**kwargs)
+        if "step" in vars(cls):
+            for name, half in (("score_one", _score_by_step), ("learn_one", _learn_by_step)):
+                if getattr(cls, name) is getattr(Detector, name):
+                    setattr(cls, name, half)
 
     def __post_init__(self) -> None:
         """A subclass checks its parameters here."""
         self._width: int
         self._state: Floats
+        self._lock: threading.Lock
         self._program: Program | None
+        self._desk: Floats | None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The kernel has a copy of the parameters, and the state was laid out by them."""
+        if name in self.__dataclass_fields__ and self._width:
+            if name not in self.alarm_settings:
+                raise UsageError(f"{name} cannot change once a detector has learnt; make a new one")
+            value = getattr(dataclasses.replace(self, **{name: value}), name)
+            with self._lock:
+                self._desk = self._program = None  # In this order, as the desk points into it.
+                object.__setattr__(self, name, value)
+        else:
+            object.__setattr__(self, name, value)
 
     def new_state(self, width: int) -> Floats:
         """A flat float64 buffer for all that will be learnt from events of `width` columns."""
@@ -90,7 +118,7 @@ class Detector:
     @property
     def state(self) -> Floats:
         """All that has been learnt: the buffer itself, not a copy. It is empty at first."""
-        return self._state
+        return self._state[:]
 
     def run(self, values: ArrayLike, causes: Causes | None = None) -> Detection:
         """Score and learn a batch, of shape (n,) or (n, d). A second call continues the stream.
@@ -105,30 +133,46 @@ class Detector:
         causes = np.empty((len(events), MAX_CAUSES), np.int32)
         return Explanation(*self._scan(events, causes, STEP), causes)
 
+    @compiled(one_event.step, "_desk")
     def step(self, x: Any, learn: bool = True) -> tuple[float, bool]:
         """The score and alarm of one event, which is then learnt from."""
-        score, alarm = self._scan(
-            self.as_events(one_row(x), self._width), None, STEP if learn else PEEK
-        )
-        return score.item(), alarm.item()
+        return self._step(x, STEP if learn else PEEK)
 
+    @compiled(one_event.score_one, "_desk")
     def score_one(self, x: Any) -> float:
         """The score that `x` would get as the next event. It changes nothing."""
-        return self.step(x, False)[0]
+        return self._step(x, PEEK)[0]
 
+    @compiled(one_event.learn_one, "_desk")
     def learn_one(self, x: Any) -> None:
-        self.step(x)
+        """Learn from `x`. Straight after `score_one(x)`, that work is not done again."""
+        self._step(x, STEP)
+
+    def _step(self, x: Any, learn: int) -> tuple[float, bool]:
+        score, alarm = self._scan(self.as_events(one_row(x), self._width), None, learn)
+        return score.item(), alarm.item()
 
     def _scan(self, events: Floats, causes: Causes | None, learn: int) -> Detection:
         check_causes(causes, len(events))
-        if not self._width:
-            if not any_present(events):
-                return nothing_found(len(events))
-            if not learn:
-                return dataclasses.replace(self)._scan(events, causes, STEP)
-            self._state, self._width = self.fresh_state(events.shape[1]), events.shape[1]
-        self._program = self._program or self.program(self._width)
-        return scan(self._program, self._state, events, causes, learn)
+        with self._lock:
+            if not self._width:
+                if not any_present(events):
+                    return nothing_found(len(events))
+                if not learn:
+                    return dataclasses.replace(self)._scan(events, causes, STEP)
+                self.__post_init__()  # A parameter may have been set since.
+                self._state, self._width = self.fresh_state(events.shape[1]), events.shape[1]
+            check_width(events, self._width)  # Another thread may have just fixed it.
+            if self._program is None:
+                self._program = self.program(self._width)
+                self._desk = one_event.new_desk(self._program, self._state, self._width)
+            # The kernel releases the GIL. With no desk, other threads' events wait for the lock.
+            desk, self._desk = self._desk, None
+            try:
+                return scan(self._program, self._state, events, causes, learn)
+            finally:
+                one_event.forget_event(desk)
+                self._desk = desk
 
     def as_events(self, values: ArrayLike, width: int = 0) -> Floats:
         """`values` as a read-only array of shape (n, d), where d must be `width` if that is set."""
@@ -136,8 +180,7 @@ class Detector:
         columns = events.shape[1]
         if columns > 1 and not self.multivariate:
             raise DataError(f"{type(self).__name__} reads one series, not {columns} columns")
-        if width and columns != width and len(events):
-            raise DataError(f"an event has {columns} features, but earlier events had {width}")
+        check_width(events, width)
         return events
 
     def parameters(self) -> dict[str, Any]:
@@ -188,7 +231,12 @@ class Detector:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_state": self._state.copy(), "_program": None}
+        """A copy shares nothing that a kernel writes to."""
+        return vars(self) | {"_state": self._state.copy(), "_width": self._width}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        for name, value in attributes.items():
+            object.__setattr__(self, name, value)
 
     def _whole(self, name: str, low: int, high: int = 2**63 - 1) -> None:
         """Check that parameter `name` is a whole number in [low, high]."""
@@ -206,12 +254,18 @@ class Detector:
         setattr(self, name, float(value))
 
 
+def _score_by_step(self: Detector, x: Any) -> float:
+    return self.step(x, False)[0]
+
+
+def _learn_by_step(self: Detector, x: Any) -> None:
+    self.step(x)
+
+
 def as_events(values: ArrayLike) -> Floats:
     """`values` as a read-only array of shape (n, d). What is masked becomes NaN."""
     try:
-        if isinstance(values, np.ma.MaskedArray):
-            values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
-        array = np.asarray(values, np.float64, order="C")
+        array = np.asarray(as_array(values), np.float64, order="C")
     except (OverflowError, TypeError, ValueError) as error:
         raise DataError(f"values must be numbers: {error}") from None
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
@@ -231,6 +285,11 @@ def _flat(buffer: Floats, source: str) -> Floats:
     if not (isinstance(buffer, np.ndarray) and buffer.ndim == 1 and buffer.dtype == np.float64):
         raise UsageError(f"{source} must give a float64 array of one dimension; see `pack`")
     return np.array(buffer)
+
+
+def check_width(events: Floats, width: int) -> None:
+    if width and events.shape[1] != width and len(events):
+        raise DataError(f"an event has {events.shape[1]} features, but earlier events had {width}")
 
 
 def nothing_found(events: int) -> Detection:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 from numpy.typing import DTypeLike, NDArray
 
 from streamgauge._arrays import Floats
-from streamgauge._jit import inline
+from streamgauge._jit import inline, primitive
 
 
 def pack(*arrays: NDArray[Any]) -> Floats:
@@ -44,26 +44,31 @@ def _reinterpret(buffer: Floats, shape: tuple[int, ...], dtype: DTypeLike) -> ND
     return np.ndarray(shape, dtype, buffer.data)
 
 
-@overload(_reinterpret, jit_options={"forceinline": True})
-def _compile_reinterpret(buffer, shape, dtype):  # type: ignore[no-untyped-def]
+@overload(_reinterpret, strict=False, jit_options={"forceinline": True})
+def _compile_reinterpret(buffer: Any, shape: Any, dtype: Any) -> Any:
     return lambda buffer, shape, dtype: _view(buffer, shape, dtype)
 
 
-@intrinsic
-def _view(_, buffer, shape, dtype):  # type: ignore[no-untyped-def]
+@primitive
+def _view(_: Any, buffer: Any, shape: Any, dtype: Any) -> Any:
     kind = types.Array(dtype.dtype, len(shape), "C")
 
-    def emit(context, builder, signature, args):  # type: ignore[no-untyped-def]
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source = context.make_array(buffer)(context, builder, args[0])
-        array = context.make_array(kind)(context, builder)
-        sizes = cgutils.unpack_tuple(builder, args[1])
-        strides = [cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
-        for size in sizes[:0:-1]:
-            strides.insert(0, builder.mul(strides[0], size))
-        data = builder.bitcast(source.data, array.data.type)
-        fields = {"data": data, "shape": sizes, "strides": strides, "itemsize": strides[-1]}
-        context.populate_array(array, **fields, meminfo=source.meminfo)
-        context.nrt.incref(builder, kind, array._getvalue())
-        return array._getvalue()
+        array = emit_array(context, builder, kind, source.data, args[1], source.meminfo)
+        context.nrt.incref(builder, kind, array)
+        return array
 
     return kind(buffer, types.UniTuple(types.intp, len(shape)), dtype), emit
+
+
+def emit_array(context: Any, builder: Any, kind: Any, data: Any, shape: Any, owner: Any) -> Any:
+    """LLVM code for a contiguous array of that Numba type, at `data`."""
+    array = context.make_array(kind)(context, builder)
+    sizes = cgutils.unpack_tuple(builder, shape)
+    strides = [cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for size in sizes[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], size))
+    fields = {"shape": sizes, "strides": strides, "itemsize": strides[-1], "meminfo": owner}
+    context.populate_array(array, data=builder.bitcast(data, array.data.type), **fields)
+    return array._getvalue()

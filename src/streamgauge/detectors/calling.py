@@ -5,6 +5,7 @@ the loops over batches, keys and lone events are compiled once and serve every d
 """
 
 import ctypes
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,11 +13,12 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
-from numpy.typing import NDArray
+from numba.extending import overload
+from numpy.typing import DTypeLike, NDArray
 
 from streamgauge._arrays import Bools, Floats
-from streamgauge._jit import inline, kernel
+from streamgauge._jit import inline, kernel, primitive
+from streamgauge.detectors.buffers import emit_array
 
 Causes = NDArray[np.int32]  # (n, MAX_CAUSES): column numbers, the strongest first, and then -1.
 Handle = tuple[Any, Any, Floats]  # The addresses of a kernel and of its parameters; its tables.
@@ -69,14 +71,14 @@ def call(code: Any, parameters: Any, arrays: tuple[NDArray[Any], ...], learn: in
     code(parameters, *arrays, learn)
 
 
-@overload(call, jit_options={"forceinline": True})
-def _compile_call(code, parameters, arrays, learn):  # type: ignore[no-untyped-def]
+@overload(call, strict=False, jit_options={"forceinline": True})
+def _compile_call(code: Any, parameters: Any, arrays: Any, learn: Any) -> Any:
     return lambda code, parameters, arrays, learn: _call(code, parameters, arrays, learn)
 
 
-@intrinsic
-def _call(_, code, parameters, arrays, learn):  # type: ignore[no-untyped-def]
-    def emit(context, builder, signature, args):  # type: ignore[no-untyped-def]
+@primitive
+def _call(_: Any, code: Any, parameters: Any, arrays: Any, learn: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kinds = (types.voidptr, *_ARRAYS, types.int64)  # Numba passes a record as a pointer.
         given = [builder.inttoptr(args[1], cgutils.voidptr_t)]
         for kind, value in zip(_ARRAYS, cgutils.unpack_tuple(builder, args[2]), strict=True):
@@ -95,22 +97,32 @@ def _call(_, code, parameters, arrays, learn):  # type: ignore[no-untyped-def]
     return types.none(types.intp, types.intp, arrays, types.int64), emit
 
 
-def floats_at(address: int, size: int) -> Floats:
-    """The buffer at `address`, which the caller keeps alive."""
-    return np.frombuffer((ctypes.c_double * size).from_address(int(address)))
+def array_at(address: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """The array at `address`, which the caller keeps alive."""
+    memory: Any = ctypes.c_byte * (math.prod(shape) * np.dtype(dtype).itemsize)
+    return np.ndarray(shape, dtype, memory.from_address(int(address)))
 
 
-@overload(floats_at, jit_options={"forceinline": True})
-def _compile_floats_at(address, size):  # type: ignore[no-untyped-def]
-    return lambda address, size: numba.carray(_pointer(address), size)
+@overload(array_at, strict=False, jit_options={"forceinline": True})
+def _compile_array_at(address: Any, shape: Any, dtype: Any) -> Any:
+    return lambda address, shape, dtype: _array_at(address, shape, dtype)
 
 
-@intrinsic
-def _pointer(_, address):  # type: ignore[no-untyped-def]
-    def emit(context, builder, signature, args):  # type: ignore[no-untyped-def]
-        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+@primitive
+def _array_at(_: Any, address: Any, shape: Any, dtype: Any) -> Any:
+    kind = types.Array(dtype.dtype, len(shape), "C")
 
-    return types.CPointer(types.float64)(types.intp), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = builder.inttoptr(args[0], cgutils.voidptr_t)
+        return emit_array(context, builder, kind, data, args[1], None)
+
+    return kind(types.intp, types.UniTuple(types.intp, len(shape)), dtype), emit
+
+
+@inline
+def lent(array: NDArray[Any]) -> NDArray[Any]:
+    """A contiguous array that outlives its uses. The compiler then counts no references to it."""
+    return array_at(array.ctypes.data, array.shape, array.dtype)
 
 
 @inline
@@ -134,8 +146,11 @@ def drive(
 ) -> None:
     """Give the kernel each stretch of events with no missing value."""
     code, parameters, tables = handle
+    numbers, missing = array_at(values.ctypes.data, (values.size,), np.float64), 0
+    for i in range(len(numbers)):  # This loop is vectorised, and most batches miss nothing.
+        missing += not abs(numbers[i]) < np.inf
     start = 0
-    for stop in range(len(values) + 1):
+    for stop in range(0 if missing else len(values), len(values) + 1):
         if stop == len(values) or not present(values, stop):
             if start < stop:
                 rows = slice(start, stop)

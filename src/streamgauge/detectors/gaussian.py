@@ -9,7 +9,7 @@ from streamgauge._jit import kernel
 from streamgauge.detectors import moments
 from streamgauge.detectors.base import MAX_WINDOW, Detector
 from streamgauge.detectors.buffers import pack, take
-from streamgauge.detectors.calling import CONFIRM, Causes
+from streamgauge.detectors.calling import CONFIRM, Causes, lent
 
 
 @kernel
@@ -24,7 +24,7 @@ def _scan(
     learn: int,
 ) -> None:
     window, limit = parameters.window, parameters.threshold
-    seen, rest = take(state, (1,), np.int64)
+    seen, rest = take(lent(state), (1,), np.int64)
     ring, _ = moments.take_ring(rest, window)
     slot = seen[0] % window
     for i in range(len(values)):

@@ -7,7 +7,7 @@ Indices are unsigned in the hot loops, which spares Numba's test for a negative 
 
 import sys
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from streamgauge._errors import UsageError
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors.base import MAX_WINDOW, Detector
 from streamgauge.detectors.buffers import pack, take
-from streamgauge.detectors.calling import CONFIRM, Causes
+from streamgauge.detectors.calling import CONFIRM, Causes, lent
 from streamgauge.detectors.forest import Forest, descend, grow
 
 _SPARSE = 0.1  # A path ends at a node that holds less than this share of a window.
@@ -97,16 +97,26 @@ def _turn(forest: Forest, state: _State, scale: bool) -> None:
 
 
 @inline
-def _mass(features: Ints, nodes: Floats, values: Floats, i: int) -> float:
-    """The mass of a lone event."""
-    trees, leaves = features.shape
-    mass = 0.0
-    for tree in range(trees):
-        k, level = np.uint64(1), 1
-        while level < leaves:
-            right = values[i, np.uint64(features[tree, k])] >= nodes[_CUT, tree, k]
-            k, level = k + k + np.uint64(right), 2 * level
-        mass += nodes[_MASS, tree, k - np.uint64(leaves)]
+def _child(features: Ints, cuts: Floats, event: Floats, tree: int, node: Any) -> Any:
+    right = event[np.uint64(features[np.uint64(tree), node])] >= cuts[np.uint64(tree), node]
+    return node + node + np.uint64(right)
+
+
+@inline
+def _mass(features: Ints, nodes: Floats, event: Floats) -> float:
+    """The mass of a lone event. It goes down five trees at once, as each step waits on memory."""
+    (trees, leaves), cuts, mass = features.shape, nodes[_CUT], 0.0
+    for first in range(0, trees, 5):
+        a = b = c = d = e = np.uint64(1)
+        while a < np.uint64(leaves):
+            a = _child(features, cuts, event, first, a)
+            b = _child(features, cuts, event, min(first + 1, trees - 1), b)
+            c = _child(features, cuts, event, min(first + 2, trees - 1), c)
+            d = _child(features, cuts, event, min(first + 3, trees - 1), d)
+            e = _child(features, cuts, event, min(first + 4, trees - 1), e)
+        reached = a, b, c, d, e
+        for k in range(min(trees - first, 5)):
+            mass += nodes[_MASS, first + k, reached[k] - np.uint64(leaves)]
     return mass
 
 
@@ -144,8 +154,9 @@ def _scan(
     causes: Causes,
     learn: int,
 ) -> None:
+    values, scores = lent(values), lent(scores)
     window, width = parameters.window, values.shape[1]
-    forest, parts = _open(parameters, tables, state, width)
+    forest, parts = _open(parameters, lent(tables), lent(state), width)
     nodes, events, limits, totals = parts
     most = parameters.trees * window * float((2 << parameters.height) - 1)
     start = 0
@@ -156,13 +167,15 @@ def _scan(
             if stop - start >= _FEW:
                 _add_masses(forest.features, nodes, values[start:stop], scores[start:stop])
             for i in range(start, stop):
-                mass = scores[i] or _mass(forest.features, nodes, values, i)
+                mass = scores[i] or _mass(forest.features, nodes, values[i])
                 inside = True
                 for j in range(width):
                     inside &= (limits[0, j] <= values[i, j]) & (values[i, j] <= limits[1, j])
                 # The mass cannot tell a value far beyond the trees from one at their edge.
                 alarms[i] = not inside or mass < parameters.share * totals[_USUAL]
                 scores[i] = 1 - mass / most
+                if parameters.scale:
+                    scores[i] = (scores[i] + alarms[i]) / 2
         if learn:
             for i in range(stop - start):
                 for j in range(width):
@@ -177,7 +190,7 @@ def _scan(
 class HalfSpaceTrees(Detector):
     """Scores an event by how few of the last window's events lay near it, from 0 to 1.
 
-    The first window scores 0. An event with any feature missing counts as missing.
+    The first window scores 0. An alarm scores 0.5 or more, and any other event less.
 
     Args:
         trees: How many random trees vote.
@@ -185,7 +198,8 @@ class HalfSpaceTrees(Detector):
         window: How many events make a reference.
         share: An event raises an alarm if its mass is below this share of the reference's mean,
             or if it lies outside the space that the trees cover.
-        scale: Whether to fit the trees to each window's range. If not, values should be in [0, 1].
+        scale: Whether to fit the trees to each window's range. If not, values should be in [0, 1],
+            and scores are River's, which take no account of alarms.
         seed: Chooses the trees.
 
     >>> events = np.random.default_rng(0).normal([20, 5000], [1, 100], (600, 2))

@@ -1,5 +1,7 @@
 """A detector for each of many keys, with all their states in a few large arrays."""
 
+import copy
+import threading
 import time
 from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,8 +23,8 @@ from streamgauge.detectors.calling import (
     Causes,
     Handle,
     Program,
+    array_at,
     call,
-    floats_at,
     present,
 )
 
@@ -83,7 +85,7 @@ def _run_groups(
                 events[k, j] = values[order[first + k], j]
             for j in range(MAX_CAUSES):
                 named[k, j] = -1
-        state = floats_at(addresses[group], size)
+        state = array_at(addresses[group], (size,), np.float64)
         arrays = tables, state, events[:count], found[:count], raised[:count], named[:count]
         call(code, parameters, arrays, STEP)
         for k in range(count):
@@ -100,7 +102,10 @@ def _step(handle: Handle, address: int, size: int, event: Floats) -> tuple[float
     if present(event, 0):
         unread = np.empty((1, MAX_CAUSES), np.int32)
         call(
-            code, parameters, (tables, floats_at(address, size), event, score, alarm, unread), STEP
+            code,
+            parameters,
+            (tables, array_at(address, (size,), np.float64), event, score, alarm, unread),
+            STEP,
         )
     return float(score[0]), bool(alarm[0])
 
@@ -108,7 +113,7 @@ def _step(handle: Handle, address: int, size: int, event: Floats) -> tuple[float
 @kernel
 def _overwrite(addresses: Ints, fresh: Floats) -> None:
     for address in addresses:
-        state = floats_at(address, len(fresh))
+        state = array_at(address, (len(fresh),), np.float64)
         for i in range(len(fresh)):
             state[i] = fresh[i]
 
@@ -134,6 +139,7 @@ class Bank:
         self._addresses = np.zeros(0, np.int64)  # Of each row, spare or not.
         self._rows = 0
         self._counts = np.zeros(0, np.int64)  # Scratch for `_group`.
+        self._lock = threading.RLock()  # Kernels release the GIL, and two on one row could derail.
         self._pace = 0.0  # Seconds an event, in the last mixed batch.
 
     def __len__(self) -> int:
@@ -162,7 +168,10 @@ class Bank:
 
     def run(self, rows: ArrayLike, values: ArrayLike, causes: Causes | None = None) -> Detection:
         """As `Detector.run`, where event i goes to the detector of `rows[i]`."""
-        events, places = self.detector.as_events(values, self._width), _as_rows(rows)
+        with self._lock:
+            return self._run(_as_rows(rows), self.detector.as_events(values, self._width), causes)
+
+    def _run(self, places: Ints, events: Floats, causes: Causes | None) -> Detection:
         check_lengths(rows=len(places), values=len(events))
         base.check_causes(causes, len(events))
         if not len(events) or not (self._width or base.any_present(events)):
@@ -185,10 +194,11 @@ class Bank:
 
     def step(self, row: int, event: Floats) -> tuple[float, bool]:
         """`run` for one event that `Detector.as_events` has checked, in less time."""
-        if self._program is None or not 0 <= row < self._rows or event.shape != (1, self._width):
+        with self._lock:
+            if self._program and 0 <= row < self._rows and event.shape == (1, self._width):
+                return _step(self._program.handle, self._addresses[row], len(self._fresh), event)
             score, alarm = self.run([row], event)
-            return score.item(), alarm.item()
-        return _step(self._program.handle, self._addresses[row], len(self._fresh), event)
+        return score.item(), alarm.item()
 
     def _run_mixed(
         self, handle: Handle, rows: Ints, events: Floats, outputs: tuple[Floats, Bools, Causes]
@@ -226,7 +236,8 @@ class Bank:
         places = _as_rows(rows)
         places = places[(places >= 0) & (places < self._rows)]
         if len(places):
-            _overwrite(self._addresses[places], self._fresh)
+            with self._lock:
+                _overwrite(self._addresses[places], self._fresh)
 
     def retuned(self, detector: Detector) -> Self | None:
         """This bank, set to raise alarms as `detector` does. None if more than that differs."""
@@ -235,7 +246,8 @@ class Bank:
         old, new = self.detector.parameters(), detector.parameters()
         if any(old[name] != new[name] for name in old if name not in detector.alarm_settings):
             return None
-        self.detector, self._program = type(detector)(**new), None
+        with self._lock:
+            self.detector, self._program = type(detector)(**new), None
         return self
 
     def _start(self, width: int) -> None:
@@ -280,6 +292,9 @@ class Bank:
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_saved, (self.to_saved(),)
 
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
+
 
 class Keyed:
     """A detector for each key, such as a host, with the parameters of `detector`.
@@ -297,6 +312,7 @@ class Keyed:
 
     def __init__(self, detector: Detector, max_keys: int | None = 100_000) -> None:
         self._bank, self._keys = Bank(detector), KeyTable(max_keys)
+        self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -316,10 +332,11 @@ class Keyed:
         check_lengths(keys=len(places), values=len(events))
         base.check_causes(causes, len(events))
         scores, alarms = found = base.nothing_found(len(events))
-        for part, rows, cleared in self._keys.admit(names, places):
-            self._bank.reset(cleared)
-            named = None if causes is None else causes[part]
-            scores[part], alarms[part] = self._bank.run(rows, events[part], named)
+        with self._lock:
+            for part, rows, cleared in self._keys.admit(names, places):
+                self._bank.reset(cleared)
+                named = None if causes is None else causes[part]
+                scores[part], alarms[part] = self._bank.run(rows, events[part], named)
         return found
 
     def explain(self, keys: Any, values: ArrayLike) -> Explanation:
@@ -331,10 +348,11 @@ class Keyed:
     def step(self, key: Hashable, x: Any) -> tuple[float, bool]:
         """The score and alarm of one event, which that key's detector then learns from."""
         event = self._bank.detector.as_events(base.one_row(x), self._bank.width)
-        row, reused = self._keys.admit_one(as_key(key, "key"))
-        if reused:
-            self._bank.reset([row])
-        return self._bank.step(row, event)
+        with self._lock:
+            row, reused = self._keys.admit_one(as_key(key, "key"))
+            if reused:
+                self._bank.reset([row])
+            return self._bank.step(row, event)
 
     def to_saved(self) -> dict[str, Any]:
         return {"bank": self._bank, "keys": self._keys.to_saved()}
@@ -344,6 +362,12 @@ class Keyed:
         self = cls(saved["bank"].detector)
         self._bank, self._keys = saved["bank"], KeyTable.from_saved(saved["keys"])
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_saved, (self.to_saved(),)
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
 
 
 def _as_rows(rows: ArrayLike) -> Ints:

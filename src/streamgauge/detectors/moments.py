@@ -12,10 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgauge._arrays import Floats
-from streamgauge._jit import inline
+from streamgauge._jit import inline, kernel
 from streamgauge.detectors.buffers import take
 
-_LARGEST = 1e140  # Sums of squares stay finite below this.
+_LARGEST = 1e290  # Sums stay finite below this.
+# Squares of offsets would vanish or overflow outside these ranges, so they are scaled first.
+_NARROW, _WIDE = 1e-140, 1e141
+_SCALE = 2.0**600  # A power of two, which changes no digit.
 
 
 class Moments(NamedTuple):
@@ -24,7 +27,7 @@ class Moments(NamedTuple):
     size: float
     origin: float
     total: float
-    squares: float
+    squares: float  # Of the offsets times `_scale`.
     low: float
     high: float
 
@@ -58,17 +61,39 @@ def only(x: float) -> Moments:
 
 
 @inline
+def _ordinary(span: float) -> bool:
+    return (span <= _WIDE) & ((span >= _NARROW) | (span == 0))
+
+
+@inline
+def _scale(span: float) -> float:
+    return 1.0 if _ordinary(span) else _SCALE if span < 1 else 1 / _SCALE
+
+
+@kernel
+def _scaled_squares(a: Moments, b: Moments, span: float) -> float:
+    """`join`'s sum of squares, where the values lie very near together or very far apart."""
+    scale = _scale(span)
+    shift = (b.origin - a.origin) * scale
+    squares = shift * (2 * b.total * scale + b.size * shift)
+    for part in (b, a):
+        ratio = scale / _scale(part.high - part.low)
+        squares += part.squares * ratio * ratio
+    return squares
+
+
+@inline
 def join(a: Moments, b: Moments) -> Moments:
     if a.size == 0:
         return b
     if b.size == 0:
         return a
-    shift = b.origin - a.origin
+    shift, low, high = b.origin - a.origin, min(a.low, b.low), max(a.high, b.high)
     total = a.total + (b.total + b.size * shift)
     squares = a.squares + (b.squares + shift * (2 * b.total + b.size * shift))
-    return Moments(
-        a.size + b.size, a.origin, total, squares, min(a.low, b.low), max(a.high, b.high)
-    )
+    if not (_ordinary(high - low) & _ordinary(a.high - a.low) & _ordinary(b.high - b.low)):
+        squares = _scaled_squares(a, b, high - low)
+    return Moments(a.size + b.size, a.origin, total, squares, low, high)
 
 
 @inline
@@ -79,7 +104,10 @@ def mean(m: Moments) -> float:
 @inline
 def deviation(m: Moments) -> float:
     """The sample standard deviation; 0.0 for a lone value."""
-    return math.sqrt(max(m.squares - m.total * (m.total / m.size), 0.0) / max(m.size - 1, 1.0))
+    scale = _scale(m.high - m.low)
+    total = m.total * scale
+    scaled = math.sqrt(max(m.squares - total * (total / m.size), 0.0) / max(m.size - 1, 1.0))
+    return scaled * (1.0 if scale == 1 else _SCALE if scale < 1 else 1 / _SCALE)
 
 
 @inline
@@ -91,7 +119,7 @@ def judge(x: float, m: Moments, limit: float, two_sided: bool) -> tuple[float, b
     if excess == 0:
         spread = 1.0  # At the mean of a flat window, not 0 / 0 deviations from it.
     margin = excess - limit * spread
-    return 0.5 + 0.5 * margin / (spread + abs(margin)), margin > 0
+    return 0.5 + 0.5 * (margin / (spread + abs(margin))), margin > 0
 
 
 @inline

@@ -18,7 +18,7 @@ from streamgauge._jit import inline, kernel
 from streamgauge.detectors import draws, moments
 from streamgauge.detectors.base import MAX_WINDOW, Detector
 from streamgauge.detectors.buffers import pack, take
-from streamgauge.detectors.calling import CONFIRM, Causes
+from streamgauge.detectors.calling import CONFIRM, Causes, lent
 from streamgauge.detectors.moments import Moments
 
 _SEEN, _NEURONS = 0, 1  # In `counters`.
@@ -143,8 +143,8 @@ def _scan(
     causes: Causes,
     learn: int,
 ) -> None:
-    counters, first, past, errors, weights, outputs, memo = _open(parameters, state)
-    orders, rest = take(tables, (len(memo), parameters.input_neurons), np.int64)
+    counters, first, past, errors, weights, outputs, memo = _open(parameters, lent(state))
+    orders, rest = take(lent(tables), (len(memo), parameters.input_neurons), np.int64)
     spikes, rest = take(rest, orders.shape, np.float64)
     threshold, seed = rest[0], parameters.seed
     slot = counters[_SEEN] % (len(first) - 1)

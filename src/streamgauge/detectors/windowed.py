@@ -1,6 +1,5 @@
 """A scikit-learn or PyOD model as a detector, on sliding windows of a series."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -47,13 +46,13 @@ class Windowed(Adapter):
     def __init__(self, model: Any, window: int = 10, train: int = 0, seed: int = 0) -> None:
         from sklearn.base import clone
 
-        if not (isinstance(window, Integral) and 1 <= window <= MAX_WINDOW):
+        self.window, self.train, self.seed = window, train, seed
+        self._copy: Any = clone(model, safe=False)
+        if not (isinstance(window, int | np.integer) and 1 <= window <= MAX_WINDOW):
             raise UsageError(f"window must be a whole number from 1 to {MAX_WINDOW:,}")
-        if not (isinstance(train, Integral) and (train == 0 or train > window)):
+        if not (isinstance(train, int | np.integer) and (train == 0 or train > window)):
             raise UsageError(f"train must be more rows than the window of {window}, not {train!r}")
         super().__init__(model)
-        self._copy = clone(model, safe=False)
-        self.window, self.train, self.seed = window, train, seed
         seed_estimator(self._copy, seed)
         for name in getattr(self._copy, "get_params", dict)():
             if name.rpartition("__")[2] == "novelty":  # Or LocalOutlierFactor scores nothing new.

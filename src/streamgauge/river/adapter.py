@@ -24,7 +24,9 @@ class ThresholdFilter(anomaly.ThresholdFilter):
     """River's, but unprotected it learns every event, as documented. River 0.27's learns none."""
 
     def learn_one(self, *args: Any, **kwargs: Any) -> None:
-        if not (self.protect_anomaly_detector and self.classify(self.score_one(*args))):
+        if self.protect_anomaly_detector:
+            super().learn_one(*args, **kwargs)
+        else:
             self.anomaly_detector.learn_one(*args, **kwargs)
 
 

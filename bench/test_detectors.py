@@ -1,0 +1,66 @@
+"""Detectors as a service runs them: one event at a time, and one for each of many keys."""
+
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+import pytest
+from river import anomaly
+
+from bench.loops import one_at_a_time
+from streamgauge import river as sgr
+from streamgauge.detectors import Gaussian, Keyed
+
+NOVELTY = "`novelty` as a River detector, one event: score, learn"
+KEYED = "`Keyed(Gaussian())`, 10,000 keys, one event a key in each batch"
+WINDOW = 100  # The default of ours.
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_novelty_with_dicts(measure, size, ours):
+    rows = np.arange(size(20_000))
+    values = 0.5 + np.sin(rows / 46) / 4 + np.random.default_rng(0).normal(0, 0.04, len(rows))
+    events = [{"value": x} for x in values.tolist()]
+    make = sgr.Novelty if ours else partial(anomaly.HalfSpaceTrees, seed=0)
+    about = {} if ours else {"peer": "River `HalfSpaceTrees`", "differs": "Another algorithm"}
+    measure(NOVELTY, lambda: one_at_a_time(make(), events), events=len(events), **about)
+
+
+@pytest.fixture(scope="module")
+def fleet(size):
+    """Synthetic: batches that fill each host's window, and then the batches to time."""
+    rng, hosts = np.random.default_rng(0), [f"host-{i}" for i in range(size(10_000))]
+    batches = [
+        (rng.permutation(hosts).tolist(), rng.normal(size=len(hosts)).tolist())
+        for _ in range(WINDOW + 10)
+    ]
+    return batches[:WINDOW], batches[WINDOW:]
+
+
+def time_fleet(measure, fleet, handle, **about):
+    def run(batches):
+        for keys, values in batches:
+            handle(keys, values)
+
+    filling, timed = fleet
+    run(filling)
+    measure(KEYED, lambda: run(timed), events=len(timed) * len(timed[0][0]), **about)
+
+
+def test_keyed(measure, fleet):
+    time_fleet(measure, fleet, Keyed(Gaussian()).run)
+
+
+def test_a_river_scorer_a_key(measure, fleet):
+    scorers = defaultdict(partial(anomaly.GaussianScorer, window_size=WINDOW))
+
+    def handle(keys, values):
+        for key, y in zip(keys, values, strict=True):
+            scorer = scorers[key]
+            scorer.score_one(None, y)
+            scorer.learn_one(None, y)
+
+    differs = "Our batch, on all cores, against River's single events"
+    time_fleet(
+        measure, fleet, handle, peer="River `GaussianScorer` a key", target=15, differs=differs
+    )

@@ -1,0 +1,88 @@
+"""The bodies of every detector's compiled `step`, `score_one` and `learn_one`.
+
+They work at a *desk*: one small array that says where a detector's kernel and buffers are, and
+holds the last event scored. If that event is then learnt, the kernel is told so and need not score
+it again.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamgauge._arrays import Floats
+from streamgauge._jit import inline
+from streamgauge._methods import DECLINED, Ref, floats, new, number, read_numbers
+from streamgauge.detectors.buffers import pack
+from streamgauge.detectors.calling import CONFIRM, MAX_CAUSES, PEEK, STEP, Program, array_at, call
+
+# The words of a desk. The event that was last scored follows them, and then the one being read.
+_CODE, _PARAMETERS, _TABLES, _TABLES_SIZE, _STATE, _STATE_SIZE, _PEEKED = range(7)
+_SCORE, _ALARM, _CAUSES, _EVENT = 7, 8, 9, 11
+_WORD = 8  # Bytes.
+
+
+def new_desk(program: Program, state: Floats, width: int) -> Floats | None:
+    """It is valid only while `program` and `state` live."""
+    if not isinstance(program.handle[0], int):  # The kernel is plain Python.
+        return None
+    code, parameters, tables = program.handle
+    places = [code, parameters, tables.ctypes.data, len(tables), state.ctypes.data, len(state)]
+    return pack(np.array(places, np.int64), np.zeros(_EVENT - _PEEKED + 2 * width))
+
+
+def forget_event(desk: Floats | None) -> None:
+    """For whoever calls the kernel some other way."""
+    if desk is not None:
+        desk[_PEEKED] = 0
+
+
+@inline
+def _answer(desk: Any, x: Ref, learn: bool) -> tuple[bool, float, bool]:
+    """Whether `x` could be read, and if so its score and alarm."""
+    width, at = (len(desk) - _EVENT) // 2, np.int64(desk.ctypes.data)
+    given = array_at(at + (_EVENT + width) * _WORD, (width,), np.float64)
+    if width < 1 or not read_numbers(x, given):
+        return False, 0.0, False
+    words = array_at(at, (len(desk),), np.int64)
+    same = words[_PEEKED] == 1
+    for j in range(width):
+        if not abs(given[j]) < math.inf:
+            return True, 0.0, False
+        same &= words[_EVENT + j] == words[_EVENT + width + j]
+    alarm = array_at(at + _ALARM * _WORD, (1,), np.bool_)
+    if learn or not same:
+        if not same:
+            words[_SCORE] = words[_ALARM] = 0
+            for j in range(width):
+                words[_EVENT + j] = words[_EVENT + width + j]
+        arrays = (
+            array_at(words[_TABLES], (words[_TABLES_SIZE],), np.float64),
+            array_at(words[_STATE], (words[_STATE_SIZE],), np.float64),
+            array_at(at + _EVENT * _WORD, (1, width), np.float64),
+            array_at(at + _SCORE * _WORD, (1,), np.float64),
+            alarm,
+            array_at(at + _CAUSES * _WORD, (1, MAX_CAUSES), np.int32),
+        )
+        words[_PEEKED] = 0  # In case the kernel raises.
+        call(words[_CODE], words[_PARAMETERS], arrays, CONFIRM if same else STEP if learn else PEEK)
+        words[_PEEKED] = not learn
+    return True, desk[_SCORE], alarm[0]
+
+
+def step(desk: Ref, x: Ref, learn: Ref) -> Ref:
+    flag = number(learn)
+    if math.isnan(flag):
+        return DECLINED
+    read, score, alarm = _answer(floats(desk), x, flag != 0)
+    return new((score, alarm)) if read else DECLINED
+
+
+def score_one(desk: Ref, x: Ref) -> Ref:
+    read, score, _ = _answer(floats(desk), x, False)
+    return new(score) if read else DECLINED
+
+
+def learn_one(desk: Ref, x: Ref) -> Ref:
+    read, _, _ = _answer(floats(desk), x, True)
+    return new(None) if read else DECLINED

@@ -1,0 +1,185 @@
+"""The compiled `step`, `score_one` and `learn_one`, and what no use of them may do."""
+
+import copy
+import gc
+import inspect
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from numba import njit
+
+import streamgauge as sg
+from streamgauge import river as sgr
+from streamgauge._jit import COMPILING
+from streamgauge.detectors import BY_NAME, Detector, Gaussian, HalfSpaceTrees, Keyed, Novelty
+
+VALUES = np.random.default_rng(0).integers(0, 50, 700).astype(float)
+compiling = pytest.mark.skipif(not COMPILING, reason="needs Numba's compiler")
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_any_order_of_calls_and_any_kind_of_number_equals_a_batch(name):
+    detector, rng = BY_NAME[name](), np.random.default_rng(1)
+    expected = BY_NAME[name]().run(VALUES)
+    kinds = [float, int, np.float32, np.int64, Decimal, lambda x: [x], lambda x: np.array([x])]
+    for x, score, alarm in zip(VALUES.tolist(), *expected, strict=True):
+        for _ in range(rng.integers(3)):
+            peeked = kinds[rng.integers(7)](x if rng.random() < 0.7 else 99)
+            assert detector.score_one(x=peeked) == pytest.approx(score) or peeked != x
+            detector.learn_one(np.nan)
+        given = kinds[rng.integers(7)](x)
+        match rng.integers(3):
+            case 0:
+                assert detector.step(given, learn=True) == (pytest.approx(score), alarm)
+            case 1:
+                detector.learn_one(x=given)
+            case 2:
+                detector.run([x])
+
+
+@dataclass
+class Counts(Detector):
+    """Its state counts the kernel's calls by their `learn`."""
+
+    def new_state(self, width):
+        return np.zeros(3)
+
+    @staticmethod
+    @njit
+    def kernel(parameters, tables, state, values, scores, alarms, causes, learn):
+        state[learn] += 1
+
+
+@compiling
+def test_an_event_is_scored_once():
+    detector = Counts()
+    detector.step(0.0)
+    for x in (1.0, 2.0):
+        detector.score_one(x), detector.score_one(x), detector.learn_one(x)
+    assert detector.state.tolist() == [2, 1, 2]
+
+
+@pytest.mark.parametrize("x", ["a", [1.0, 2.0], {}, 10**400], ids=type)
+def test_a_bad_event_changes_nothing(x):
+    detector = Novelty()
+    detector.run(VALUES)
+    before = detector.state.tobytes()
+    for call in (detector.step, detector.score_one, detector.learn_one):
+        with pytest.raises(sg.DataError):
+            call(x)
+    assert detector.state.tobytes() == before
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda d: pickle.loads(pickle.dumps(d))]
+)
+def test_a_copy_has_a_state_of_its_own(clone):
+    detector, expected = Novelty(), Novelty().run(VALUES).scores[300:].tolist()
+    detector.run(VALUES[:300])
+    detector.score_one(VALUES[300])
+    twin = clone(detector)
+    assert [detector.step(x)[0] for x in VALUES[300:]] == expected
+    del detector
+    assert [twin.step(x)[0] for x in VALUES[300:]] == expected
+
+
+def test_a_river_clone_can_take_the_state_along():
+    model = sgr.HalfSpaceTrees(window=5)
+    for a, b in VALUES.reshape(-1, 2).tolist():
+        model.learn_one({"a": a, "b": b})
+    x = {"b": 3.0, "a": 40.0, "other": "text"}
+    assert model.clone(include_attributes=True).score_one(x=x) == model.score_one(x) > 0
+
+
+def test_a_threshold_can_be_set_at_any_time_and_a_window_only_before_learning():
+    detector = Gaussian()
+    detector.window = 0
+    with pytest.raises(sg.UsageError, match="window"):
+        detector.step(1.0)
+    detector.window = 2
+    detector.run([1, 2])
+    assert detector.step(9.0, False)[1]
+    detector.threshold = 50
+    assert not detector.step(9.0, False)[1]
+    for name, value in [("window", 3), ("threshold", -1)]:
+        with pytest.raises(sg.UsageError, match=name):
+            setattr(detector, name, value)
+
+
+def test_both_halves_go_through_a_subclasss_step():
+    class Doubled(Gaussian):
+        def step(self, x, learn=True):
+            return super().step(2 * x, learn)
+
+    doubled, plain = Doubled(window=2), Gaussian(window=2)
+    for x in VALUES[:9].tolist():
+        assert doubled.score_one(x) == plain.step(2 * x)[0]
+        doubled.learn_one(x)
+
+
+def test_objects_that_were_never_made_properly_raise():
+    Gaussian().step(1.0), sgr.Gaussian().learn_one({"a": 1.0})
+    assert str(inspect.signature(Gaussian().step)).count("learn") == 1
+    assert Gaussian.__new__(Gaussian).step(1.0) == (0, False)
+    for unmade in (object.__new__(Gaussian), object.__new__(sgr.Gaussian), Detector()):
+        with pytest.raises(AttributeError):
+            unmade.learn_one({"a": 1.0} if isinstance(unmade, sgr.Gaussian) else 1.0)
+    with pytest.raises((TypeError, AttributeError)):
+        Detector.step(sg.Scorer(), 1.0)
+
+
+def test_threads_on_one_object_lose_no_event():
+    detector, hosts, values = Novelty(), Keyed(Novelty(), 3), np.random.default_rng(0).random(3000)
+
+    def work(singly):
+        for _ in range(10):
+            if singly:
+                for x in values.tolist():
+                    detector.score_one(x), detector.learn_one(x)
+                hosts.step(1, 0.5)
+            else:
+                detector.run(values)
+                hosts.run(np.arange(3000) // 600, values)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [True, False] * 2))
+    assert detector.state[0] == 4 * 10 * 3000  # Events seen.
+
+
+@compiling
+def test_ten_million_calls_leak_nothing():
+    detector, model, x = Gaussian(), sgr.HalfSpaceTrees(trees=1, height=1), 1.5
+    event = {"a": x, "b": 2}
+
+    def work(rounds):
+        for _ in range(rounds):
+            detector.score_one(x), detector.learn_one(x=x), detector.step(x, learn=False)
+            model.score_one(event), model.learn_one(x=event)
+
+    work(10)
+    watched = [None, False, x, event, detector, model, model.detector]
+    gc.collect()
+    references, blocks = [sys.getrefcount(each) for each in watched], sys.getallocatedblocks()
+    work(2_000_000)
+    assert sys.getallocatedblocks() - blocks < 500
+    assert [sys.getrefcount(each) for each in watched] == pytest.approx(references, abs=500)
+
+
+def test_with_no_compiler_the_results_are_the_same():
+    script = """
+from streamgauge.detectors import HalfSpaceTrees, Keyed
+trees = HalfSpaceTrees(trees=2, height=3, window=4)
+keyed = Keyed(trees).run([0, 1] * 9, [x * x % 7 for x in range(9) for _ in "ab"])
+print([trees.step(x * x % 7)[0] for x in range(9)], keyed.scores[::2].tolist(), sep="\\n")
+"""
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    lines = subprocess.check_output([sys.executable, "-Wignore", "-c", script], env=environment)
+    expected = HalfSpaceTrees(trees=2, height=3, window=4).run([x * x % 7 for x in range(9)])
+    assert lines.decode().splitlines() == [str(expected.scores.tolist())] * 2
