@@ -46,7 +46,7 @@ def test_fits_alone(figure, shared, ratios):
         forms = [sparse, sparse.toarray() if sparse.shape[1] < _HOPELESS else sparse]
         for model in MODELS:
             seconds += min(fit(model, features, train.labels) for features in forms)
-    figure(TABLE, seconds / CELLS * 1e9, "ns", peer="the model fits alone", target=1 / 3)
+    figure(TABLE, seconds / CELLS * 1e9, "ns", baseline="the model fits alone", target=1 / 3)
 
 
 def fit(model, features, labels):

@@ -7,14 +7,14 @@ import streamgauge as sg
 WORK = "River's trees on the demo, two Dask workers"
 
 
-@pytest.mark.parametrize(("workers", "peer"), [(2, None), (1, "One worker")])
-def test_scaling(measure, cluster, workers, peer):
+@pytest.mark.parametrize(("workers", "baseline"), [(2, None), (1, "One worker")])
+def test_scaling(measure, cluster, workers, baseline):
     executor = cluster.get_executor(workers=list(cluster.nthreads())[:workers], pure=False)
     detectors = ["river:HalfSpaceTrees"] * 3
     measure(
         WORK,
         lambda: sg.evaluate(detectors, "demo", executor=executor),
         events=1,
-        peer=peer,
+        baseline=baseline,
         rounds=3,
     )

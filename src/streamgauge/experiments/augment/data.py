@@ -10,11 +10,19 @@ import numpy as np
 
 from streamgauge._arrays import Bools
 from streamgauge._errors import DataError, UsageError
-from streamgauge.experiments.logs.splits import Split, split_log
+from streamgauge.experiments.logs.splits import Split, SplitAccount, split_log
 from streamgauge.logs import Log, Sessions
 from streamgauge.logs.sessions import ANOMALY, UNLABELLED
 
 _STRETCHES = 200  # The most parts that the test set is cut into, each to be resampled whole.
+
+
+class AugmentAccount(SplitAccount):
+    """The `protocol` of the record."""
+
+    ratios: list[float]
+    seeds: int
+    test_fingerprint: str
 
 
 class PoolOverlap(TypedDict):
@@ -50,11 +58,7 @@ class AugmentData:
         if len(synthetic) >= len(test) and _identities(test) <= _identities(synthetic):
             raise DataError(f"the pool {pool.data['name']} holds the test set: it is not synthetic")
         train, test = (replace(part, vocabulary=synthetic.vocabulary) for part in (train, test))
-        overlap = max(
-            real.data.get(f"window_{unit}", 1) / real.data.get(f"step_{unit}", 1)
-            for unit in ("lines", "ms")
-        )
-        stretch = math.ceil(max(len(test) / _STRETCHES, overlap))
+        stretch = math.ceil(max(len(test) / _STRETCHES, real.overlap))
         return cls(Split(train, test, protocol), synthetic, stretch)
 
     def size(self, ratio: float, supervised: bool) -> int:

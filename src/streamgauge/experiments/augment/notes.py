@@ -1,17 +1,17 @@
 """The sentences that must go with an augmentation table."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from streamgauge.experiments.augment.change import CEILING
-from streamgauge.experiments.augment.data import PoolOverlap
+from streamgauge.experiments.augment.data import AugmentAccount, PoolOverlap
 from streamgauge.experiments.logs import notes as log_notes
 from streamgauge.experiments.record import Result
+from streamgauge.logs.log import LogAccount
 
 _MOSTLY_SHARED = 0.5  # A pool with a smaller share of its events in the real log gets a warning.
 
 
-def about_pool(pool: Mapping[str, Any], overlap: PoolOverlap) -> Iterator[str]:
+def about_pool(pool: LogAccount, overlap: PoolOverlap) -> Iterator[str]:
     """What the pool holds, and how much of it the real log has too."""
     yield from (f"Synthetic pool: {note}" for note in log_notes.about_data(pool))
     yield (
@@ -33,7 +33,7 @@ def about_pool(pool: Mapping[str, Any], overlap: PoolOverlap) -> Iterator[str]:
 
 
 def about_table(
-    protocol: Mapping[str, Any], results: Sequence[Result], unsupervised: Sequence[str]
+    protocol: AugmentAccount, results: Sequence[Result], unsupervised: Sequence[str]
 ) -> Iterator[str]:
     """How to read the figures."""
     yield (

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
 from streamgauge.engine.jobs import Progress
 from streamgauge.engine.store import JobStore, StorableJob, finish
 from streamgauge.experiments.augment import notes, outside, results
-from streamgauge.experiments.augment.data import AugmentData, fingerprint
+from streamgauge.experiments.augment.data import AugmentAccount, AugmentData, fingerprint
 from streamgauge.experiments.augment.plan import RATIOS, SEEDS, AugmentPlan, Entrant
 from streamgauge.experiments.augment.training import CellCounts, trainer
 from streamgauge.experiments.logs import notes as log_notes
@@ -74,7 +74,7 @@ def run_plan(
         outside.export(data, plan.export, plan.ratios, plan.seeds)
     if store and tidy:
         store.discard()
-    return _record(plan, data, real, pool, trained + answered, reused)
+    return _record(plan, data, real, pool, list(chain(*trained, *answered)), reused)
 
 
 def _jobs(
@@ -115,12 +115,12 @@ def _record(
     data: AugmentData,
     real: Log,
     pool: Log,
-    series: list[list[Result]],
+    entries: list[Result],
     reused: int,
 ) -> Record:
-    entries = [entry for line in series for entry in line]
     overlap = data.overlap()
-    protocol = data.real.protocol | {
+    protocol: AugmentAccount = {
+        **data.real.protocol,
         "ratios": plan.ratios,
         "seeds": len(plan.seeds),
         "test_fingerprint": fingerprint(data.real.test),
@@ -145,5 +145,4 @@ def _record(
         columns=(),  # Nothing to rank by: a leaderboard of ratios would be tuning on the test set.
         pool=pool.data,
         overlap=overlap,
-        plots=results.plots(series),
     )

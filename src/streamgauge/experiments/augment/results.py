@@ -1,7 +1,6 @@
-"""Counts -> the record's entries, and its plot."""
+"""Counts -> the record's entries."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,31 +52,3 @@ def _row(counts: CellCounts) -> Row:
 
 def _stacked(by_seed: Iterable[CellCounts]) -> Ints:
     return np.array([counts["by_stretch"] for counts in by_seed])
-
-
-def plots(series: Sequence[Sequence[Result]]) -> list[dict[str, Any]]:
-    """F1 against ratio, a line for each model and encoding."""
-    powers = [math.log10(entry["ratio"]) for line in series for entry in line if entry["ratio"]]
-    if not powers:
-        return []
-    zero, lines = math.floor(min(powers)) - 1, []
-    for line in series:
-        by_seed = [[row["f1"] for row in entry["streams"].values()] for entry in line]
-        lines.append(
-            {
-                "name": line[0]["name"].rpartition(", ratio ")[0],
-                "x": [math.log10(entry["ratio"]) if entry["ratio"] else zero for entry in line],
-                "y": [entry["mean"]["f1"] for entry in line],
-                "low": list(map(min, by_seed)),
-                "high": list(map(max, by_seed)),
-            }
-        )
-    return [
-        {
-            "title": "F1 against the ratio of synthetic to real sessions",
-            "x": f"log10 of the ratio; {zero} stands for no synthetic data",
-            "y": "F1",
-            "lines": lines,
-            "note": "A line is the mean over seeds, and its band the lowest and highest seed.",
-        }
-    ]
