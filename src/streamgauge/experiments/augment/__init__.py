@@ -3,6 +3,4 @@
 from streamgauge.experiments.augment.plan import AugmentPlan
 from streamgauge.experiments.augment.protocol import evaluate_augmentation, run_plan
 
-Plan = AugmentPlan
-
-__all__ = ["AugmentPlan", "Plan", "evaluate_augmentation", "run_plan"]
+__all__ = ["AugmentPlan", "evaluate_augmentation", "run_plan"]
