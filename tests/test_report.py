@@ -327,6 +327,8 @@ def test_printing_keeps_every_row(show):
     cut = "all => all.filter(e => e.scrollHeight > e.clientHeight + 1).length"
     assert page.locator(".scroll").evaluate_all(cut) == 0
     assert clipped(page, "td") == []
+    scale, lane = (page.locator(part).first.bounding_box() for part in (".extent", ".lane svg"))
+    assert (scale["y"], scale["x"] + scale["width"]) == (lane["y"], lane["x"])
 
 
 def test_the_plot_of_augment_shows_the_ratios(show):

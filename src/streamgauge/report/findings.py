@@ -90,7 +90,7 @@ def best_setting(grid: GridMeans) -> Setting:
 def _tuned(record: Record, result: Result, said: str) -> str:
     """The best setting and, unless it was `said` already, the held-out figure."""
     if split := record["protocol"].get("scored_from"):
-        ((best, *_),) = result["chosen"].values()
+        best = next(iter(result["chosen"].values()))[0]
         how = f"it was chosen on the first {split:,} events and scored on the rest"
     else:
         best = best_setting(result["grid"])

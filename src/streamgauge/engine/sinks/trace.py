@@ -51,6 +51,7 @@ class Thinned(TypedDict):
 
     rows: int
     width: int  # Rows in a bucket.
+    scored_from: int | None  # The first row that counts.
     features: int
     columns: list[str]  # The names of those that are in `values`.
     times: list[tuple[int, float | None]]  # (bucket, earliest time), where the step changes.
@@ -146,6 +147,7 @@ class _Buckets:
 
     def __init__(self, numbers: int) -> None:
         self.rows = self.shift = 0
+        self.scored_from: int | None = None
         self.counts = np.zeros((BUCKETS, len(_COUNTS)), np.uint32)
         self.extremes = np.tile([np.inf, -np.inf], (BUCKETS, numbers, 1))
         self.peaks = np.empty((0, 2 + numbers))  # A row's position, its label and its numbers.
@@ -158,6 +160,8 @@ class _Buckets:
         self._incident = _tally(self.counts, flags, self.rows, self.shift, self._incident)
         _stretch(self.extremes, numbers, self.rows, self.shift)
         truth, alarms, scored = flags.T
+        if self.scored_from is None and scored.any():
+            self.scored_from = self.rows + int(scored.argmax())
         raised = np.flatnonzero(alarms)
         labels = np.where(scored[raised], truth[raised], -1)
         self._keep_peaks(np.column_stack([self.rows + raised, labels, numbers[raised]]))
@@ -266,6 +270,7 @@ class Trace:
         thinned: Thinned = {
             "rows": buckets.rows,
             "width": 1 << buckets.shift,
+            "scored_from": buckets.scored_from,
             "features": self._features,
             "columns": list(self._columns[: len(values)]),
             "times": _bends(times[:, 0]),

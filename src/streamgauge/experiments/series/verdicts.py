@@ -57,14 +57,8 @@ def _compare(first: Result, second: Result, metric: str, seed: int) -> Compariso
     pairs = [(a, b, row) for (a, b), row in rows if a is not None and b is not None]
     # A stream with no anomaly gives every detector an F1 of 0, which is no evidence of a tie.
     telling = sum(bool(a != b or row["tp"] + row["fn"]) for a, b, row in pairs)
-    paired: Difference
     if len(pairs) > 1:
-        found = intervals.compare([a for a, _, _ in pairs], [b for _, b, _ in pairs], seed)
-        paired = {
-            "difference": found["difference"],
-            "interval": found["interval"],
-            "within_noise": found["within_noise"],
-        }
+        paired = intervals.compare([a for a, _, _ in pairs], [b for _, b, _ in pairs], seed)
     else:
         gap = (overall(first, metric) or 0.0) - (overall(second, metric) or 0.0)
         paired = {"difference": gap, "interval": [], "within_noise": True}

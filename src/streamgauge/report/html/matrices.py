@@ -27,6 +27,7 @@ def in_parts(table: Table) -> Iterator[Table]:
             [*row[: table.labels], *row[start : start + size]]
             for row in (table.header, *table.rows)
         )
+        rows = [row for row in rows if set(row[table.labels :]) != {"-"}] or rows
         yield replace(table, title=f"{table.title} ({part} of {parts})", header=header, rows=rows)
 
 

@@ -1,7 +1,5 @@
 // The chosen metric, the readouts of charts, and tables on a narrow screen or on paper.
 
-const PAPER = 680; // Pixels across a portrait page, within its margins.
-
 const all = (selector) => [...document.querySelectorAll(selector)];
 const select = document.querySelector("#metric");
 const section = document.querySelector("#streams");
@@ -55,6 +53,11 @@ function fitTables() {
   }
 }
 
+function fit() {
+  streams?.fit(document.body.clientWidth);
+  fitTables();
+}
+
 let folded = [];
 
 function setPrinting(now) {
@@ -62,11 +65,11 @@ function setPrinting(now) {
   printing = now;
   if (printing) folded = all("details:not([open])");
   for (const details of folded) details.open = printing;
-  document.body.style.maxWidth = printing ? `${PAPER}px` : "";
-  fitTables();
+  document.body.classList.toggle("paper", printing);
+  fit();
 }
 
-addEventListener("resize", fitTables);
+addEventListener("resize", fit);
 addEventListener("toggle", fitTables, true);
 addEventListener("beforeprint", () => setPrinting(true));
 addEventListener("afterprint", () => setPrinting(false));

@@ -2,6 +2,7 @@
 
 const NARROWEST = 8; // Buckets in view.
 const TICK_ROOM = 80; // Pixels between two labels of the time axis.
+const LANE_SHARE = 0.72; // Of the page's width. Measuring a panel out of sight would lay it out.
 const REACH = { mouse: 5, pen: 8, touch: 14 }; // Pixels from which the cursor snaps to a mark.
 const DRAG = 8; // Pixels that make a click a selection.
 const ALARMS = { 1: "true alarm", 0: "false alarm", "-1": "alarm" };
@@ -99,12 +100,12 @@ class Marks {
 }
 
 class Panel {
-  constructor(article, { top, unscored }, scored) {
+  constructor(article, { top }, scored, pageWidth) {
     const lanes = JSON.parse(article.dataset.lanes);
     const [[first]] = lanes;
-    Object.assign(this, { article, scored, rows: first.rows, width: first.width, cursor: null });
+    Object.assign(this, { article, scored, pageWidth, rows: first.rows, width: first.width, cursor: null });
     this.buckets = Math.max(1, Math.ceil(first.rows / first.width));
-    this.unscored = unscored / first.width;
+    this.unscored = (first.scored_from ?? 0) / first.width;
     this.area = article.querySelector(".lanes");
     this.times = this.timesFrom(first.times);
     this.dates = this.times.some(isDate) && this.times.every((time) => time === null || isDate(time));
@@ -193,7 +194,7 @@ class Panel {
     const points = Array.from({ length: to - from }, (_, i) => [from + i, timed ? this.times[from + i] : (from + i) * this.width + 1]);
     const known = points.filter(([, time]) => time !== null);
     const values = known.map(([, time]) => time);
-    const room = Math.max(2, Math.floor((Math.min(innerWidth, 1320) * 0.72) / TICK_ROOM));
+    const room = Math.max(4, Math.floor((this.pageWidth * LANE_SHARE) / TICK_ROOM));
     let before = -Infinity;
     const labels = roundTimes(Math.min(...values), Math.max(...values), room, timed && this.dates).flatMap(([time, text]) => {
       const i = known.findIndex(([, t]) => t >= time);

@@ -8,10 +8,11 @@ class Streams {
     this.headers = [...section.querySelectorAll("thead th")];
     this.detectors = this.table.misses.length;
     this.scored = this.headers.length > this.detectors + 2;
+    const width = document.body.clientWidth;
     this.panels = new Map(
       [...section.querySelectorAll(".stream")].map((article) => [
         Number(article.dataset.position),
-        new Panel(article, section.dataset, this.scored),
+        new Panel(article, section.dataset, this.scored, width),
       ]),
     );
     this.input = section.querySelector("input");
@@ -19,36 +20,53 @@ class Streams {
     this.headers.forEach((header, sort) =>
       header.addEventListener("click", () => changed({ sort, reversed: sort === this.sort && !this.reversed ? "1" : "" })),
     );
-    addEventListener("resize", () => this.panels.forEach((panel) => panel.drawTicks()));
+  }
+
+  fit(pageWidth) {
+    for (const panel of this.panels.values()) {
+      if (panel.pageWidth !== pageWidth) Object.assign(panel, { pageWidth }).drawTicks();
+    }
   }
 
   // Column 0 has the names, then comes one for each detector, then the sizes.
   update({ metric, filter = "", sort, reversed }) {
+    const before = [this.metric, this.sort, this.reversed];
     this.metric = this.table.metrics.find(({ name }) => name === metric) ?? this.table.metrics[0];
     this.sort = this.headers[sort] ? Number(sort) : 1;
     this.reversed = Boolean(reversed);
-    this.input.value = filter;
-    const { names } = this.table;
-    const shown = this.order().filter((i) => names[i].toLowerCase().includes(filter.trim().toLowerCase()));
+    if ([this.metric, this.sort, this.reversed].some((now, i) => now !== before[i])) this.arrange();
 
-    this.section.querySelector("tbody").replaceChildren(...shown.map((i) => this.row(i)));
-    const byDetector = this.sort >= 1 && this.sort <= this.detectors;
-    const rising = (byDetector ? !this.metric.lower_is_better : this.sort === 0) !== this.reversed;
-    this.headers.forEach((header, column) => (header.ariaSort = column !== this.sort ? null : rising ? "ascending" : "descending"));
-    const count = shown.length < names.length ? `${whole(shown.length)} of ${whole(names.length)}` : `all ${whole(names.length)}`;
-    const ends = this.scored ? ["worst", "best"] : ["most", "fewest"];
-    const order = byDetector ? `, ${ends[Number(this.reversed)]} first for ${this.headers[this.sort].textContent}` : "";
-    const standIn = this.scored && metric && metric !== this.metric.name ? " The chosen metric has no value for a stream." : "";
-    this.section.querySelector("#showing").textContent = shown.length
+    this.input.value = filter;
+    const matches = this.table.names.map((name) => name.toLowerCase().includes(filter.trim().toLowerCase()));
+    this.rows.forEach((row, i) => (row.hidden = !matches[i]));
+    this.panels.forEach(({ article }, i) => (article.hidden = !matches[i]));
+
+    const shown = sum(matches);
+    const count = `${shown < matches.length ? `${whole(shown)} of` : "all"} ${whole(matches.length)}`;
+    const end = (this.scored ? ["worst", "best"] : ["most", "fewest"])[Number(this.reversed)];
+    const order = this.byDetector ? `, ${end} first for ${this.headers[this.sort].textContent}` : "";
+    const standIn = metric && metric !== this.metric.name ? " The chosen metric has no value for a stream." : "";
+    this.section.querySelector("#showing").textContent = shown
       ? `${this.metric.title} of ${count} streams${order}.${standIn}`
       : `No stream matches “${filter}”.`;
+  }
 
-    const drawn = shown.filter((i) => this.panels.has(i));
-    this.panels.forEach((panel, i) => {
-      panel.article.hidden = !drawn.includes(i);
-      panel.label(this.metric.figures.map((own) => `${this.metric.title} ${this.figure(own[i])}`));
-    });
-    this.section.querySelector("#panels").append(...drawn.map((i) => this.panels.get(i).article));
+  get byDetector() {
+    return this.sort >= 1 && this.sort <= this.detectors;
+  }
+
+  arrange() {
+    const rising = (this.byDetector ? !this.metric.lower_is_better : this.sort === 0) !== this.reversed;
+    this.headers.forEach((header, column) => (header.ariaSort = column !== this.sort ? null : rising ? "ascending" : "descending"));
+    this.rows = this.table.names.map((_, i) => this.row(i));
+    const [body, panels] = ["tbody", "#panels"].map((selector) => this.section.querySelector(selector));
+    body.replaceChildren();
+    for (const i of this.order()) {
+      body.append(this.rows[i]);
+      if (!this.panels.has(i)) continue;
+      this.panels.get(i).label(this.metric.figures.map((own) => `${this.metric.title} ${this.figure(own[i])}`));
+      panels.append(this.panels.get(i).article);
+    }
   }
 
   // A detector's streams go as in `standings.worst_first`. Those with nothing to find stay last.

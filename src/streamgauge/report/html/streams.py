@@ -57,6 +57,7 @@ class StreamsSection(NamedTuple):
     scored: bool
     table: StreamTable
     panels: list[StreamPanel]
+    grey_alarms: bool  # Whether a panel has one that is not scored.
     top: int = TOP
 
 
@@ -77,9 +78,10 @@ def section(record: Record, metrics: Sequence[str]) -> StreamsSection | None:
         orders = [sorted(names, key=lambda name: -(alarms[name] or 0)) for alarms in by_stream]
     # In turns, so that each detector's worst are among them.
     worst = dict.fromkeys(itertools.chain(*zip(*orders, strict=True)))
-    panels = _panels(record, detectors, [name for name in worst if traces.get(name)])
+    panels = list(_panels(record, detectors, [name for name in worst if traces.get(name)]))
+    grey = any(lane.trace["marks"]["unscored_alarms"] for one in panels for lane in one.lanes)
     styles = [(standings.shown_name(r), stroke(i, len(detectors))) for i, r in enumerate(detectors)]
-    return StreamsSection(styles, scored, table, list(panels))
+    return StreamsSection(styles, scored, table, panels, grey)
 
 
 def _scored_table(detectors: Sequence[Result], metrics: Sequence[str]) -> StreamTable:
