@@ -1,6 +1,6 @@
 """Compiled methods behave as the plain ones, and no misuse of them crashes or leaks.
 
-This file needs only the package and pytest, so that it can run on every version of Python.
+This file needs only the package, pytest and Hypothesis, so that it can run on every version of Python.
 """
 
 import copy
@@ -237,18 +237,19 @@ def assert_no_leak(work, calls, watched):
 
 @compiling
 def test_ten_million_calls_leak_nothing():
-    scorer, auc, weight = sg.Scorer(), sg.RollingAUC(8), 1.5
+    scorer, auc, metric, weight = sg.Scorer(), sg.RollingAUC(8), sg.river.F1(0.5), 1.5
 
     def work(calls):
-        for _ in range(calls // 8):
+        for _ in range(calls // 10):
             scorer.update(True, np.False_)
             scorer.update(1, y_pred=1.0, w=weight)
             scorer.revert(1, 1, weight)
             auc.update(False, weight)
-            scorer.f1, scorer.tp, scorer.metrics(), auc.value
+            metric.update(y_true=True, y_pred=weight)
+            scorer.f1, scorer.tp, scorer.metrics(), auc.value, metric.get()
 
     watched = [None, True, False, np.False_, weight, scorer, auc, scorer._cells, auc._tree]
-    assert_no_leak(work, 10_000_000, watched)
+    assert_no_leak(work, 10_000_000, [*watched, metric.scorer, metric.threshold])
 
 
 def test_calls_that_python_takes_leak_nothing():
