@@ -1,6 +1,6 @@
 """Compiled methods behave as the plain ones, and no misuse of them crashes or leaks.
 
-This file needs only the package, pytest and Hypothesis, so that it can run on every version of Python.
+This file imports little, so that it is quick to run on every version of Python.
 """
 
 import copy

@@ -280,3 +280,9 @@ def test_curve_refuses_a_wrong_metric_or_output():
         sg.curve([1], [1], "f2")
     with pytest.raises(sg.UsageError, match="shape"):
         sg.curve([1, 0], [1, 0], out=np.empty(1))
+
+
+def test_classes_may_come_from_generators():
+    faults = sg.MulticlassScorer()
+    faults.update_many((name for name in ["disk", "disk", "net"]), iter(["disk", "net", "net"]))
+    assert (faults.classes, faults["disk"].recall) == (["disk", "net"], 0.5)

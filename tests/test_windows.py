@@ -92,6 +92,15 @@ def test_a_long_shuffled_batch():
     assert cells(scorer) == cells(whole)
 
 
+def test_long_batches_in_a_long_window():
+    truth, alarms = np.random.default_rng(3).random((2, 200_000)) < 0.01
+    scorer, whole = sg.Scorer(window=70_001), sg.Scorer()
+    for start in range(0, 200_000, 50_000):
+        scorer.update_many(truth[start : start + 50_000], alarms[start : start + 50_000])
+    whole.update_many(truth[-70_001:], alarms[-70_001:])
+    assert cells(scorer) == cells(whole)
+
+
 @pytest.mark.parametrize("window", [2, timedelta(seconds=2)])
 def test_a_huge_weight_leaves_no_residue(window):
     scorer = sg.Scorer(window=window)
@@ -191,7 +200,7 @@ def test_bad_settings(way):
             build(**way)
 
 
-@pytest.mark.parametrize("way", [{}, {"half_life": 4.5}], ids=str)
+@pytest.mark.parametrize("way", [{}, *FORGETFUL], ids=str)
 @given(events=streams(), data=st.data())
 def test_a_relabelled_event_counts_as_if_it_had_been_right(way, events, data):
     scorer = sg.Scorer(**way)

@@ -33,7 +33,7 @@ def _ones(word: np.uint64) -> np.int64:
     word = word - ((word >> u(1)) & u(0x5555555555555555))
     word = (word & u(0x3333333333333333)) + ((word >> u(2)) & u(0x3333333333333333))
     word = (word + (word >> u(4))) & u(0x0F0F0F0F0F0F0F0F)
-    return np.int64((word * u(0x0101010101010101)) >> u(56))
+    return np.int64(np.multiply(word, u(0x0101010101010101)) >> u(56))  # `*` warns as it wraps.
 
 
 @kernel

@@ -10,9 +10,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from streamgauge._arrays import Bytes, Floats, check_lengths
+from streamgauge._arrays import Bools, Bytes, Floats, check_lengths
 from streamgauge._errors import DataError, UsageError
 from streamgauge._jit import inline, kernel
 from streamgauge._times import as_span, as_time, as_times
@@ -37,6 +37,7 @@ _ALL, _IN_RING, _FADING, _IN_RECENT = range(4)
 _EMPTY = 4  # In place of a cell, in the part of a ring that no event has reached.
 _FADED = 1e-100  # Below this a count is 0. Left alone, it would stick at a slow denormal.
 _RESIDUE = 1e-12  # Less than this share of all faded weight, left by a subtraction, is rounding.
+_STRETCH = 1 << 14  # Events of a ring handled at once: few enough to count in 16 bits.
 _EXACT = 2.0**53  # Whole numbers below this add up with no rounding.
 
 
@@ -59,7 +60,7 @@ def check_one_way(window: Any, half_life: Any) -> None:
         raise UsageError("give a window or a half-life, not both")
 
 
-def cells_of(truth: NDArray[np.bool_], alarms: NDArray[np.bool_]) -> NDArray[np.uint8]:
+def cells_of(truth: Bools, alarms: Bools) -> Bytes:
     """`formulas.cell` for a batch."""
     silent = (~alarms).view(np.uint8)
     return np.asarray(silent + silent + (~truth).view(np.uint8))
@@ -118,7 +119,7 @@ def take_back(state: Floats, cell: int, w: float) -> bool:
 @inline
 def _add(state: Floats, cell: int, w: float, roundings: int) -> None:
     total = state[cell] = state[cell] + w
-    if state[_ROUNDING + cell] or total != np.floor(total) or total >= _EXACT or roundings > 1:
+    if state[_ROUNDING + cell] or total >= _EXACT or total != int(total) or roundings > 1:
         state[_ROUNDING + cell] += roundings * np.spacing(total)
 
 
@@ -130,20 +131,27 @@ def _fade(m: Counts, decay: float, cells: Bytes, weights: Floats) -> Counts:
 
 
 @kernel
-def _slide(ring: Bytes, at: int, cells: Bytes) -> tuple[int, ...]:
-    """Write at most a ring's worth of `cells`. Returns the new place and each count's change."""
-    tp = fp = fn = tn = done = 0
-    while done < len(cells):
-        size = min(len(cells) - done, len(ring) - at)
-        old, new = ring[at : at + size], cells[done : done + size]
+def _slide(state: Floats, truth: Bools, alarms: Bools) -> None:
+    """`observe` for a batch of unweighted events and a ring, in loops that LLVM vectorises."""
+    ring, done = state[_RING:].view(np.uint8)[: int(state[_SIZE])], 0
+    while done < len(truth):
+        at = int(state[_OLDEST])
+        size = min(len(truth) - done, len(ring) - at, _STRETCH)
+        cells, t, p = ring[at : at + size], truth[done:], alarms[done:]
+        _count_ring(state, cells, -1)
         for i in range(size):
-            tp += int(new[i] == 0) - int(old[i] == 0)
-            fp += int(new[i] == 1) - int(old[i] == 1)
-            fn += int(new[i] == 2) - int(old[i] == 2)
-            tn += int(new[i] == 3) - int(old[i] == 3)
-            old[i] = new[i]
-        done, at = done + size, (at + size) % len(ring)
-    return at, tp, fp, fn, tn
+            cells[i] = formulas.cell(t[i], p[i])
+        _count_ring(state, cells, 1)
+        done, state[_OLDEST] = done + size, (at + size) % len(ring)
+
+
+@inline
+def _count_ring(state: Floats, cells: Bytes, sign: int) -> None:
+    for cell in range(4):
+        found = np.int16(0)
+        for i in range(len(cells)):
+            found = np.int16(found + (cells[i] == np.uint8(cell)))
+        state[cell] += sign * found
 
 
 class AllEvents:
@@ -220,18 +228,20 @@ class CountWindow(AllEvents):
         self._weighted: Recent | None = None
 
     def add(self, cell: int, w: float, t: Any) -> None:
-        if not observe(self.state, cell, w):
+        if self._weighted is not None:
+            self._weighted.add_one(cell, self._weighted.events, w)
+            self.state[:4] = self._weighted.cells[0]
+        elif not observe(self.state, cell, w):
             self._weigh([cell], w)
 
     def add_many(self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None, t: Any) -> None:
         truth, alarms = as_pair(y_true, y_pred)
         last = slice(-self.window, None)
-        cells = cells_of(truth[last], alarms[last])
-        if w is not None or self._weighted is not None:
-            self._weigh(cells, 1.0 if w is None else as_weights(w, len(truth))[last])
-            return
-        self.state[_OLDEST], *change = _slide(self._ring, int(self.state[_OLDEST]), cells)
-        self.state[:4] += change
+        if w is None and self._weighted is None:
+            _slide(self.state, truth[last], alarms[last])
+        else:
+            weights = 1.0 if w is None else as_weights(w, len(truth))[last]
+            self._weigh(cells_of(truth[last], alarms[last]), weights)
 
     def move(self, old: int, new: int, age: int) -> None:
         if age >= self.window:
@@ -268,7 +278,7 @@ class CountWindow(AllEvents):
             held = self._in_order()
             self._weighted, self.state[_WAY] = Recent(self.window), _IN_RECENT
             self._weighted.add(held, np.arange(len(held)))
-        start = max(self._weighted.newest + 1, 0)
+        start = self._weighted.events
         self._weighted.add(cells, np.arange(start, start + len(cells)), weights)
         self.state[:4] = self._weighted.cells[0]
 
