@@ -64,7 +64,7 @@ def test_the_table_the_plot_and_the_files(augment, tmp_path):
     assert record["protocol"]["test_fingerprint"][:16] in ran.out
     assert "Templates in common: 5, of 5 real and 5 synthetic" in ran.out
     assert "{:+.3f} to {:+.3f}".format(*record["results"][4]["change"]["interval"]) in ran.out
-    assert "F1 against the ratio" in (tmp_path / "r.html").read_text()
+    assert "F1 by the amount of synthetic data" in (tmp_path / "r.html").read_text()
 
 
 @pytest.mark.parametrize("words", [("0", "1"), ("FALSE", "TRUE"), ("Normal", "both")])
