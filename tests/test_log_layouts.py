@@ -4,6 +4,8 @@ import json
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+import pyarrow.csv
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -277,3 +279,29 @@ def test_overflow_is_never_normal(write):
 def test_rotated_files_are_read_oldest_first(write, names):
     paths = [write([f"{word}\n"], name) for word, name in zip("xyz", names, strict=True)]
     assert spelt(read_log(sorted(paths), "<Content>").sessions) == [*"xyz"]
+
+
+@pytest.mark.parametrize("name", ["parsed.csv", "parsed.parquet"])
+def test_parsing_alone_gives_each_entry_its_final_template(write, tmp_path, name):
+    messages = [
+        "job 1 done by ann",
+        "=1+1 failed\n" + JAVA.format("a.BError")[:-1],
+        "job 2 done by bob",
+    ]
+    path = write(line(i, message=message) for i, message in enumerate(messages))
+    path.write_bytes(path.read_bytes().replace(b"bob", b"b\xf6b"))
+    account = sg.logs.write_parsed(path, tmp_path / name)
+    read = pyarrow.csv.read_csv if name.endswith("csv") else pyarrow.parquet.read_table
+    table = read(tmp_path / name).to_pydict()
+    assert (table["LineId"], table["EventId"], account["templates"]) == (
+        [1, 2, 6],
+        ["E1", "E2", "E1"],
+        2,
+    )
+    assert table["EventTemplate"][::2] == ["job <*> done by <*>"] * 2
+    assert table["Detail"] == ["", "a.BError", ""]
+    assert table["Content"][1:] == [
+        "'" * name.endswith("csv") + "=1+1 failed",
+        "job 2 done by b\\xf6b",
+    ]
+    assert read_log(tmp_path / name, window="1m").sessions.tolist() == [[0, 1, 0]]

@@ -41,7 +41,7 @@ def in_parts(tmp_path_factory):
 @given(
     st.lists(
         st.tuples(
-            st.integers(-2, 4),
+            st.sampled_from([0, 0, 1, 2, 4, 9]),
             st.lists(st.sampled_from(["k1", "k2", "k3"]), max_size=3),
             st.integers(0, 2),
         ),
@@ -97,6 +97,43 @@ def test_any_bytes_are_accounted_for(pieces):
 
 def everything(log, lines):
     return Sessions.concat([log.feed(lines), log.close()])
+
+
+@pytest.mark.parametrize(
+    "settings", [{"key": r"k\d+", "idle": "30s"}, {"window": "30s", "step": "10s"}]
+)
+@pytest.mark.parametrize(
+    "wrong", [[50], [50, 51, 52], range(2, 199, 4)], ids=["one", "few", "host"]
+)
+@pytest.mark.parametrize("error", [2_400_000_000, 3600, -3600, -1_700_000_000])
+@pytest.mark.parametrize("cuts", [[], [50, 51, 53, 60]])
+def test_stray_times_change_no_session(in_parts, settings, wrong, error, cuts):
+    def sessions(error):
+        # Four lines a second, and a real pause of a day.
+        times = [1_700_000_000 + i // 4 * 2 + 86_400 * (i >= 120) for i in range(200)]
+        times[48:53] = [times[47]] * 5
+        lines = [
+            f"{t + error * (i in wrong)} {EVENTS[i % 3]} k{i % 7}" for i, t in enumerate(times)
+        ]
+        found = in_parts(lines, cuts, **settings)
+        return sorted(zip(found.lines.tolist(), found.tolist(), strict=True))
+
+    assert sessions(error) == sessions(0)
+    assert not any(first <= 120 < last for (first, last), _ in sessions(error))
+
+
+def test_a_stray_time_is_counted_and_closes_nothing():
+    log = LogReader(LAYOUT, key=r"k\d+", idle="30s")
+    lines = [f"{time} open k{i % 2}" for i, time in enumerate([1, 2, 3, 4_000_000_000, 4, 5])]
+    assert [len(log.feed([line])) for line in lines] == [0] * 6
+    assert (len(log.feed(["40 open k2"])), log.counts["stray_times"]) == (2, 1)
+
+
+def test_long_bursts_from_a_wrong_clock_close_no_other_session():
+    ahead = [i % 100 >= 70 for i in range(1000)]
+    lines = [f"{i // 10 + 3600 * off} open k{int(off)}" for i, off in enumerate(ahead)]
+    found = everything(LogReader(LAYOUT, key=r"k\d+", idle="30s"), lines)
+    assert found.lengths.tolist() == [700, 300]
 
 
 def test_a_clock_that_starts_again_starts_new_windows():

@@ -13,6 +13,7 @@ from streamgauge.logs.models.model import BY_NAME, Model
 from streamgauge.logs.models.next_log import NextLog
 from streamgauge.logs.models.novel import Novel
 from streamgauge.logs.options import ReadingOptions
+from streamgauge.logs.parsed_table import write_parsed
 from streamgauge.logs.parsing.templates import Templates
 from streamgauge.logs.pool import read_pool
 from streamgauge.logs.reader import LogReader
@@ -41,4 +42,5 @@ __all__ = [
     "read_templates",
     "sequences",
     "tfidf",
+    "write_parsed",
 ]

@@ -237,9 +237,9 @@ def _describe(reader: LogReader | preparsed.StructuredReader, data: LogAccount) 
     data.update(cast(LogAccount, reader.counts))
     data["unlisted_lines"] = reader.templates.unlisted
     data["overflow_lines"] = reader.templates.overflow
-    grouper = reader.grouper
+    grouper = reader.grouper.rule
     if not isinstance(grouper, ByWindow):
-        data["key"], data["idle_ms"] = reader.key, grouper.idle
+        data["key"], data["idle_ms"] = reader.key, grouper.span
     elif grouper.timed:
         data["window_ms"], data["step_ms"] = grouper.size, grouper.step
     else:

@@ -11,6 +11,7 @@ from streamgauge._errors import UsageError
 from streamgauge._times import milliseconds
 from streamgauge.logs.grouping.by_key import ByKey
 from streamgauge.logs.grouping.by_window import ByWindow
+from streamgauge.logs.grouping.grouper import Grouper
 from streamgauge.logs.lists import read_templates
 from streamgauge.logs.parsing.formats import Format
 from streamgauge.logs.parsing.templates import SIMILARITY, Templates
@@ -30,6 +31,7 @@ class ReadingKeywords(TypedDict, total=False):
     time_format: str | None
     templates: Templates | Name | None
     similarity: float | None
+    timed: bool
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class ReadingOptions:
     time_format: str | None = None  # As for strptime.
     templates: Templates | Name | None = None  # A miner to go on with, or a file that lists some.
     similarity: float | None = None  # As for `Templates`.
+    timed: bool = False  # Read the times even if sessions need none, as alerts do.
 
     @staticmethod
     def of(
@@ -79,13 +82,13 @@ class ReadingOptions:
         """What sessions go by, or None if they are windows."""
         return (self.key or format.key) if self.window is None else None
 
-    def grouper(self, format: Format, vocabulary: Vocabulary) -> ByKey | ByWindow:
+    def grouper(self, format: Format, vocabulary: Vocabulary) -> Grouper:
         """The grouping that these options ask for, or else the format's own."""
         window, step, idle = self.window, self.step, self.idle
         if self.session_key(format):
             if step is not None:
                 raise UsageError("a step needs a window")
-            return ByKey(vocabulary, None if idle is None else milliseconds(idle, "idle"))
+            return Grouper(ByKey(vocabulary, None if idle is None else milliseconds(idle, "idle")))
         if self.key or idle is not None:
             raise UsageError("sessions are either by key, with an idle time-out, or by window")
         if window is None:
@@ -94,7 +97,7 @@ class ReadingOptions:
         stride, timed_too = (size, timed) if step is None else _length(step, "step")
         if timed != timed_too:
             raise UsageError("the window and its step must both be lines, or both be time")
-        return ByWindow(vocabulary, size, stride, timed)
+        return Grouper(ByWindow(vocabulary, size, stride, timed))
 
 
 def _length(length: Length, name: str) -> tuple[int, bool]:

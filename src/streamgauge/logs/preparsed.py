@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from streamgauge._errors import DataError, UsageError
-from streamgauge.logs.grouping.by_window import ByWindow
 from streamgauge.logs.grouping.keys import KeyFinder, Mentions
 from streamgauge.logs.lists import EVENT, KEY, TEMPLATE, by_word
 from streamgauge.logs.options import ReadingOptions
@@ -158,6 +157,7 @@ class StructuredReader:
             raise UsageError(
                 f"sessions by time need a Timestamp, Date or Time column in {table.path}"
             )
+        self._timed = bool(self._times) and (self.grouper.timed or options.timed)
         self._clock, self._rows = LogClock(options.time_format or format.time_format), 0
 
     @property
@@ -166,16 +166,14 @@ class StructuredReader:
 
     def read(self) -> Iterator[Sessions]:
         wanted = [self._event, self._key, self._label]
-        if self.grouper.timed:
+        if self._timed:
             wanted += self._times
         for batch in self._table.read({i: lambda column: column for i in wanted if i is not None}):
-            events = self._events(batch)
-            if isinstance(self.grouper, ByWindow):
-                yield self.grouper.add(events)
-            elif self._key is not None:
+            mentions = None
+            if self._key is not None:
                 keys = Spans.of_arrow(batch[self._key])
-                found = self._finder.find(keys) if self._finder else Mentions.of_field(keys)
-                yield self.grouper.add(events, found)
+                mentions = self._finder.find(keys) if self._finder else Mentions.of_field(keys)
+            yield self.grouper.add(self._events(batch), mentions)
         yield self.grouper.close()
 
     def _events(self, batch: dict[int, Any]) -> LineEvents:
@@ -193,7 +191,7 @@ class StructuredReader:
                 labels = line_labels(Spans.of_arrow(batch[self._label]), self.format)
             else:
                 labels = by_word(batch[self._label])
-        if self.grouper.timed:
+        if self._timed:
             stamps = map(" ".join, zip(*(texts(batch[i]) for i in self._times), strict=True))
             spans = Spans.of(stamps)
             times = self._clock.read(spans, numbers)

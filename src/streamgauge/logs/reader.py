@@ -13,8 +13,10 @@ import numpy as np
 from streamgauge._arrays import Bools, Labels
 from streamgauge._errors import UsageError
 from streamgauge._jit import THREADS
-from streamgauge.logs.grouping.by_window import ByWindow
+from streamgauge._times import milliseconds
+from streamgauge.logs.grouping.by_key import with_running_time
 from streamgauge.logs.grouping.keys import KeyFinder, Mentions
+from streamgauge.logs.grouping.strays import StrayFilter
 from streamgauge.logs.lists import label_of
 from streamgauge.logs.options import ReadingKeywords, ReadingOptions
 from streamgauge.logs.parsing.entries import (
@@ -31,6 +33,7 @@ from streamgauge.logs.parsing.times import UNREAD, LogClock, TimeError
 from streamgauge.logs.sessions import UNLABELLED, LineEvents, Sessions
 
 _MAX_THREADS = 4  # More would wait on the work that must be done in order.
+_LISTED = 100_000  # The most lines in `unfit`.
 _PATIENCE = 1.0  # Seconds of silence after which an entry is taken to be complete.
 
 
@@ -54,6 +57,18 @@ def _with_entries(state: dict[str, Any]) -> dict[str, Any]:
     return state | {"counts": counts, "clock": clock, "held": "", "repeats": False}
 
 
+def _with_strays(state: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 trusted every time, and its windows kept positions in place of times."""
+    rule = state["open"]
+    if "rows" in rule:
+        idle = state.get("idle")
+        rule = with_running_time(rule, None if idle is None else milliseconds(idle, "idle"))
+    else:
+        rule = rule | {"positions": rule["times"], "times": rule["times"] - rule["shift"]}
+    counts = state["counts"] | {"stray_times": 0}
+    return state | {"counts": counts, "open": {"rule": rule, "filter": StrayFilter(0).dump()}}
+
+
 class LogReader:
     """Turns a log into sessions as its lines arrive.
 
@@ -69,7 +84,7 @@ class LogReader:
     ('b', [[0]], [[0, 1], [0]])
     """
 
-    UPGRADES = (_with_entries,)
+    UPGRADES = (_with_entries, _with_strays)
 
     def __init__(self, format: str | ReadingOptions, **keywords: Unpack[ReadingKeywords]) -> None:
         options = self._options = ReadingOptions.of(format, **keywords)
@@ -89,6 +104,7 @@ class LogReader:
         self._joiner = EntryJoiner(lambda lines: self.layout.cut(lines).rows)
         self._counts = dict.fromkeys(LINE_COUNTS, 0)
         self._heard = time.monotonic()
+        self.unfit: list[int] = []  # The numbers of the latest lines that did not fit.
 
     @property
     def counts(self) -> dict[str, int]:
@@ -120,9 +136,9 @@ class LogReader:
         self._heard = time.monotonic()
         return closed
 
-    def read(self, blocks: Iterable[bytes], threads: int = THREADS) -> Iterator[Sessions]:
+    def read(self, blocks: Iterable[bytes]) -> Iterator[Sessions]:
         """`feed` each block, on several cores. It reads ahead, so it is not for a live log."""
-        stretches, threads = self._joiner.stretches(blocks), min(threads, _MAX_THREADS)
+        stretches, threads = self._joiner.stretches(blocks), min(THREADS, _MAX_THREADS)
         if threads == 1:
             yield from map(self._absorb, map(self._scan, stretches))
             return
@@ -164,22 +180,24 @@ class LogReader:
     def _absorb(self, block: _ScannedBlock) -> Sessions:
         entries, before = block.entries, self._counts["lines"]
         numbers, times = entries.numbers(before), np.zeros(len(entries.rows), np.int64)
-        if entries.time and self.grouper.timed:
+        if entries.time and (self.grouper.timed or self._options.timed):
             times = self._clock.read(entries.time, numbers)
-            if not (read := times != UNREAD).all():
+            read = times != UNREAD
+            if not self.grouper.timed:
+                times[~read] = 0
+            elif not read.all():
                 block, numbers, times = block.take(read), numbers[read], times[read]
+        self.unfit += block.entries.unfit_numbers(before)
+        del self.unfit[:-_LISTED]
         block.entries.add_to(self._counts)
         ids = self.templates.assign(block.shapes, block.entries.details)
-        events = LineEvents(ids, numbers, block.labels, times)
-        if isinstance(self.grouper, ByWindow):
-            return self.grouper.add(events)
-        assert block.mentions
-        return self.grouper.add(events, block.mentions)
+        return self.grouper.add(LineEvents(ids, numbers, block.labels, times), block.mentions)
 
     def to_saved(self) -> dict[str, Any]:
         return {
             "format": self._options.format,
             **self._options.grouping,
+            "timed": self._options.timed,
             "templates": self.templates,
             "counts": self._counts | self.grouper.counts,
             "clock": asdict(self._clock),
@@ -194,11 +212,10 @@ class LogReader:
             state.pop(name) for name in ("counts", "clock", "held", "repeats", "open")
         )
         self = cls(**state)
-        for own in (self._counts, self.grouper.counts):
-            own.update({name: counts[name] for name in own})
+        self._counts = {name: counts[name] for name in LINE_COUNTS}
         self._clock = replace(self._clock, **clock)
         self._joiner.held, self._joiner.repeats = held.encode("latin-1"), repeats
-        self.grouper.restore(sessions)
+        self.grouper.restore(sessions, counts)
         return self
 
 

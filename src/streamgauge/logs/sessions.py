@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -82,6 +82,18 @@ class LineEvents(NamedTuple):
     def none(cls) -> "LineEvents":
         return cls(*(np.empty(0, t) for t in (np.int32, np.int64, np.int8, np.int64)))  # type: ignore[arg-type]
 
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> "LineEvents":
+        events = cls._make(saved[name] for name in cls._fields)
+        for found, empty in zip(events, cls.none(), strict=True):
+            if (found.shape, found.dtype) != ((len(events.ids),), empty.dtype):
+                raise ValueError("the lines that are held do not line up")
+        return events
+
+    def followed_by(self, later: "LineEvents") -> "LineEvents":
+        pairs: Any = zip(self, later, strict=True)
+        return LineEvents._make(map(np.concatenate, pairs))
+
     def take(self, index: Any) -> "LineEvents":
         return LineEvents._make(column[index] for column in self)
 
@@ -105,6 +117,7 @@ class Sessions:
     keys: NDArray[np.object_]  # A string, or None for a window.
     lines: Ints  # (n, 2): the numbers of the session's first and last line.
     vocabulary: Vocabulary
+    times: Ints | None = None  # Of each one's last line, in ms; 0 where none was read.
 
     def __post_init__(self) -> None:
         """Kernels trust these arrays."""
@@ -158,6 +171,7 @@ class Sessions:
             vocabulary = Vocabulary(first.texts.copy(), first.originals.copy(), first.overflow)
         ids = {other: vocabulary.adopt(other) for other in others}
         events = [ids[p.vocabulary][p.events] if p.vocabulary in ids else p.events for p in parts]
+        times = [part.times for part in parts if part.times is not None]
         return cls(
             np.concatenate(events),
             offsets_of(np.concatenate([part.lengths for part in parts])),
@@ -165,6 +179,7 @@ class Sessions:
             np.concatenate([part.keys for part in parts]),
             np.concatenate([part.lines for part in parts]),
             vocabulary,
+            np.concatenate(times) if len(times) == len(parts) else None,
         )
 
     def __len__(self) -> int:
@@ -176,7 +191,8 @@ class Sessions:
             rows = slice(0)
         events, offsets = gather(self.events, self.offsets[:-1][rows], self.offsets[1:][rows])
         labels, keys, lines = self.labels[rows].copy(), self.keys[rows], self.lines[rows]
-        return replace(self, events=events, offsets=offsets, labels=labels, keys=keys, lines=lines)
+        times = None if self.times is None else self.times[rows]
+        return type(self)(events, offsets, labels, keys, lines, self.vocabulary, times)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} sessions, {int((self.labels == ANOMALY).sum()):,} anomalous>"

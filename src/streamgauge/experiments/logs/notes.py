@@ -14,6 +14,7 @@ _COUNTED = {
     "unlisted_lines": "Lines that fit no given template, and were mined instead: {:,}.",
     "overflow_lines": "Lines past the limit on templates, never taken for normal: {:,}.",
     "closed_early": "Sessions closed early, as too many were open: {:,}.",
+    "stray_times": "Lines with a stray time, which took that of the line before: {:,}.",
     "time_restarts": "Times that the clock stepped back by more than a window: {:,}.",
     "labels_without_session": "Labels that have no session: {:,}.",
 }
@@ -31,9 +32,11 @@ def about_data(data: Mapping[str, Any]) -> Iterator[str]:
         yield f"Read {sizes}{anomalous}."
         if labelled and (left := data["unlabelled_sessions"]):
             yield f"Sessions with no label, neither learnt nor scored: {left:,}."
+    elif "lines" in data:
+        yield f"Read {data['lines']:,} lines and {data['templates']:,} templates."
     if data.get("unfit_lines"):
         yield (
-            f"Lines that do not fit the format, and are in no session: {data['unfit_lines']:,}, "
+            f"Lines that do not fit the format, and are left out: {data['unfit_lines']:,}, "
             f"the first being line {data['first_unfit_line']:,}."
         )
     yield from (text.format(data[name]) for name, text in _COUNTED.items() if data.get(name))

@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 from streamgauge._errors import UsageError
-from streamgauge.engine.specs import Spec, read_settings
+from streamgauge._user_code import keywords
+from streamgauge.detectors.windowed import seed_estimator
+from streamgauge.engine.specs import Spec, SpecText, sklearn_class
 from streamgauge.logs import BY_NAME, Estimator, Model
 from streamgauge.logs.models.encodings import Embed
 
@@ -25,29 +27,28 @@ def model_spec(model: Any, seed: int = 0, encoding: str | Embed | None = None) -
 
 
 def _named(text: str) -> tuple[Spec, dict[str, Any]]:
-    name, _, settings = text.partition(":")
-    family, make = name.casefold(), BY_NAME.get(name.casefold())
-    if family in ("river", "sklearn"):
-        name, _, settings = settings.partition(":")
+    parts = SpecText.of(text)
+    family = parts.name.casefold()
     if family == "river":
-        from streamgauge.experiments.logs import river_model as log_river
+        from streamgauge.experiments.logs import river_model
 
-        cls = log_river.river_class(name)
-        spec = Spec(text, partial(log_river.from_class, cls), _keywords(cls), compiled=False)
+        cls = river_model.river_class(parts.cls)
+        accepts = list(dict.fromkeys([*keywords(cls), "seed"]))
+        spec = Spec(text, partial(river_model.from_class, cls), accepts, compiled=False)
     elif family == "sklearn":
-        cls = _sklearn_class(name)
-        spec = Spec(text, partial(_from_class, cls), ["encoding", *_keywords(cls)])
-    elif make:
-        if inspect.getfullargspec(make).varkw:  # It hands them to a library, which checks them.
-            own = read_settings(name, settings, None)
-            return Spec(text, make, [*_keywords(make), *own]), own
-        spec = Spec(text, make, _keywords(make))
+        cls = sklearn_class(parts.cls)
+        spec = Spec(text, partial(_from_class, cls), ["encoding", *keywords(cls)])
+    elif make := BY_NAME.get(family):
+        parts = SpecText(parts.name, "", text.partition(":")[2])
+        # One that takes any setting hands them to a library, which checks them.
+        others = parts.settings(None) if inspect.getfullargspec(make).varkw else {}
+        spec = Spec(text, make, [*keywords(make), *others])
     else:
-        known = ", ".join(BY_NAME)
         raise UsageError(
-            f"unknown model {name!r}; choose from {known}, river:Class and sklearn:Class"
+            f"unknown model {parts.name!r}; choose from {', '.join(BY_NAME)}, river:Class and "
+            "sklearn:Class"
         )
-    return spec, read_settings(name, settings, spec.accepts)
+    return spec, parts.settings(spec.accepts)
 
 
 def _like(model: Any) -> Spec:
@@ -56,33 +57,18 @@ def _like(model: Any) -> Spec:
         return Spec(names.get(type(model), type(model).__name__), partial(copy.deepcopy, model), [])
     if hasattr(model, "learn_one"):
         from streamgauge.experiments.logs.river_model import RiverModel
+        from streamgauge.river.adapter import lacks_seed
 
-        return Spec(str(model), partial(RiverModel, model), [], compiled=False)
+        accepts = ["seed"] if lacks_seed(model) else []
+        return Spec(str(model), partial(RiverModel, model), accepts, compiled=False)
     return Spec(type(model).__name__, partial(_from_example, model), ["encoding", "seed"])
 
 
 def _from_example(model: Any, /, encoding: str | Embed = "counts", seed: int = 0) -> Estimator:
     """Whatever part of it has no seed of its own takes the run's."""
     built = Estimator(model, encoding)
-    settings = built.estimator.get_params() if hasattr(model, "get_params") else {}
-    for name, value in settings.items():
-        if name.rpartition("__")[2] == "random_state" and value is None:
-            built.estimator.set_params(**{name: seed})
+    seed_estimator(built.estimator, seed)
     return built
-
-
-def _keywords(function: Any) -> list[str]:
-    parameters = inspect.signature(function).parameters.values()
-    return [p.name for p in parameters if p.kind is not p.VAR_KEYWORD]
-
-
-def _sklearn_class(name: str) -> Any:
-    from sklearn.utils import all_estimators
-
-    for known, cls in all_estimators():
-        if known.casefold() == name.casefold():
-            return cls
-    raise UsageError(f"scikit-learn has no estimator {name!r}")
 
 
 def _from_class(cls: Any, /, encoding: str | Embed = "counts", **parameters: Any) -> Estimator:

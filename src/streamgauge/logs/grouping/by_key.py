@@ -16,6 +16,7 @@ from streamgauge.logs.grouping.keys import Mentions
 from streamgauge.logs.hashing import EMPTY, widened
 from streamgauge.logs.parsing.spans import Ids, decode
 from streamgauge.logs.sessions import LineEvents, Sessions, Vocabulary, offsets_of
+from streamgauge.scoring.clock import StreamClock
 
 MAX_OPEN = 3_000_000  # Sessions: about 1 GB.
 MAX_HELD = 1_000_000_000  # Events in open sessions. The links between them are 32 bits wide.
@@ -26,7 +27,8 @@ _LAST = 1  # And of its last.
 _LABEL = 2
 _TIME = 3  # Of its last line.
 _LENGTH = 4  # Its events; 0 once it is closed.
-_TAIL = 5  # Its last link in `chain`.
+_ELAPSED = 5  # The log's running time at its last line, which no wrong clock moves.
+_TAIL = 6  # Its last link in `chain`.
 
 # The columns of `chain`.
 _EVENT = 0
@@ -35,22 +37,35 @@ _BEFORE = 1  # The link of the session's event before this one.
 _NEVER = 2**62  # Milliseconds: longer than any log.
 
 
+def with_running_time(state: dict[str, Any], idle: int | None) -> dict[str, Any]:
+    """A dump of version 1, which went by the latest time alone."""
+    started = state["now"] > -_NEVER
+    clock = StreamClock.after(idle or _NEVER, np.array([state["now"]] if started else [], np.int64))
+    rows = np.column_stack([state["rows"], state["rows"][:, _TIME]])
+    return state | {"rows": rows, "clock": clock.to_saved()}
+
+
 class ByKey:
-    """All the lines that mention a key, until it has been `idle` for longer than that many ms."""
+    """All the lines that mention a key, until it has been `idle` for longer than that many ms.
+
+    That is so when its own lines are that far apart, or when the log has run on for that long.
+    """
 
     _rows: Ints
     _chain: Ids
     _links: int  # Those of `_chain` that are in use.
 
     def __init__(self, vocabulary: Vocabulary, idle: int | None) -> None:
-        self.vocabulary, self.idle, self.timed = vocabulary, idle, idle is not None
+        self.vocabulary, self.span = vocabulary, idle
         self.counts = {"lines_without_key": 0, "closed_early": 0}
-        self._now = -_NEVER  # The latest time so far: stamps may step back, and this does not.
+        self._clock, self._now = StreamClock(idle or _NEVER), 0  # `_now` is the running time.
         self._load([], np.empty((0, _TAIL), np.int64), np.empty(0, np.int32))
 
     def add(self, events: LineEvents, mentions: Mentions) -> Sessions:
-        times = np.maximum.accumulate(np.append(self._now, events.times))
-        self._now = int(times[-1])
+        elapsed = events.times
+        if self.span and len(elapsed):
+            elapsed = self._clock.read(events.times)
+            self._now = int(elapsed[-1])
         lines, codes, keys = mentions
         named = np.count_nonzero(np.diff(lines, prepend=-1))
         self.counts["lines_without_key"] += len(events.ids) - int(named)
@@ -61,9 +76,9 @@ class ByKey:
         self._rows = widened(self._rows, used + len(codes))
         self._chain = widened(self._chain, self._links + len(codes))
         current = np.fromiter(map(self._open.get, keys, repeat(EMPTY)), np.int64, len(keys))
-        found = events._replace(times=times[1:]), lines, codes, current
+        found = events, elapsed, lines, codes, current
         opened, self._links = _append(
-            self._rows, used, self._chain, self._links, self.idle or _NEVER, *found
+            self._rows, used, self._chain, self._links, self.span or _NEVER, *found
         )
         self._keys += map(keys.__getitem__, opened.tolist())
         self._open.update(zip(self._keys[used:], range(used, len(self._keys)), strict=True))
@@ -71,7 +86,7 @@ class ByKey:
 
     def wait(self, elapsed: int) -> Sessions:
         """Close what is idle `elapsed` milliseconds after the latest line."""
-        if self.idle is None:
+        if self.span is None:
             if len(self._open) > MAX_OPEN:
                 raise DataError(
                     f"more than {MAX_OPEN:,} sessions are open; close those that have gone quiet "
@@ -79,7 +94,7 @@ class ByKey:
                 )
             return self._sessions(np.empty(0, np.int64))
         live = self._live()
-        due = self._rows[live, _TIME] < self._now + elapsed - self.idle
+        due = self._rows[live, _ELAPSED] < self._now + elapsed - self.span
         if (excess := int((~due).sum()) - MAX_OPEN) > 0:
             due[np.argsort(self._rows[live, _LAST], kind="stable")[: due.sum() + excess]] = True
             self.counts["closed_early"] += excess
@@ -102,6 +117,7 @@ class ByKey:
         keys, rows, events = self._contents(self._live())
         return {
             "now": self._now,
+            "clock": self._clock.to_saved(),
             "keys": [k.decode("latin-1") for k in keys],
             "rows": rows,
             "events": events,
@@ -116,7 +132,7 @@ class ByKey:
             or sum(lengths) != len(events)
         ):
             raise ValueError("the open sessions do not line up")
-        self._now = state["now"]
+        self._clock, self._now = StreamClock.from_saved(state["clock"]), state["now"]
         self._load([key.encode("latin-1") for key in keys], rows, events)
 
     def _live(self) -> Ints:
@@ -140,8 +156,10 @@ class ByKey:
     def _sessions(self, chosen: Ints) -> Sessions:
         keys, rows, events = self._contents(chosen)
         names, labels = np.array(list(map(decode, keys)), object), rows[:, _LABEL].astype(np.int8)
-        lines = rows[:, [_FIRST, _LAST]]
-        return Sessions(events, offsets_of(rows[:, _LENGTH]), labels, names, lines, self.vocabulary)
+        offsets, lines = offsets_of(rows[:, _LENGTH]), rows[:, [_FIRST, _LAST]]
+        return Sessions(
+            events, offsets, labels, names, lines, self.vocabulary, rows[:, _TIME].copy()
+        )
 
 
 @kernel
@@ -152,6 +170,7 @@ def _append(
     links: int,
     idle: int,
     events: LineEvents,
+    elapsed: Ints,
     lines: Ints,
     codes: Ids,
     current: Ints,
@@ -164,7 +183,10 @@ def _append(
     opened, count = np.empty(len(codes), np.int32), 0
     for i in range(len(codes)):
         line, row = lines[i], current[codes[i]]
-        if row == EMPTY or times[line] - rows[row, _TIME] > idle:
+        if (
+            row == EMPTY
+            or max(times[line] - rows[row, _TIME], elapsed[line] - rows[row, _ELAPSED]) > idle
+        ):
             row = current[codes[i]] = used + count
             opened[count], count = codes[i], count + 1
             rows[row, _FIRST], rows[row, _LABEL] = numbers[line], labels[line]
@@ -172,6 +194,7 @@ def _append(
             continue
         chain[links, _EVENT], chain[links, _BEFORE] = ids[line], rows[row, _TAIL]
         rows[row, _LAST], rows[row, _TIME], rows[row, _TAIL] = numbers[line], times[line], links
+        rows[row, _ELAPSED] = elapsed[line]
         rows[row, _LABEL] = max(rows[row, _LABEL], labels[line])
         rows[row, _LENGTH] += 1
         links += 1

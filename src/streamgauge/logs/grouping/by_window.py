@@ -7,6 +7,7 @@ import numpy as np
 from streamgauge._arrays import Ints
 from streamgauge._errors import UsageError
 from streamgauge._jit import kernel
+from streamgauge.logs.grouping.keys import Mentions
 from streamgauge.logs.sessions import (
     ANOMALY,
     NORMAL,
@@ -34,15 +35,18 @@ class ByWindow:
             )
         self.vocabulary, self.size, self.step, self.timed = vocabulary, size, step, timed
         self.counts = {"time_restarts": 0}
-        self._held = LineEvents.none()  # Their times are positions, counted from the first line.
+        self.span = size if timed else None
+        self._held = LineEvents.none()
+        self._positions = np.empty(0, np.int64)  # Of those: lines, or ms, from the first line.
         self._latest, self._shift = -1, 0  # The last position, and a position less its time.
         self._next = 0  # The first window that is still open.
 
-    def add(self, events: LineEvents) -> Sessions:
+    def add(self, events: LineEvents, mentions: Mentions) -> Sessions:
         if self.size == 1 and not self.timed:  # The usual case needs none of the work below.
-            ids, numbers, labels, _ = events
+            ids, numbers, labels, times = events
             keys, lines = np.full(len(ids), None), np.column_stack([numbers, numbers])
-            return Sessions(ids, np.arange(len(ids) + 1), labels, keys, lines, self.vocabulary)
+            offsets = np.arange(len(ids) + 1)
+            return Sessions(ids, offsets, labels, keys, lines, self.vocabulary, times)
         if len(events.ids):
             if self.timed:
                 positions, self._shift, restarts = _positions(
@@ -54,8 +58,8 @@ class ByWindow:
             else:
                 positions = np.arange(len(events.ids)) + self._latest + 1
             self._latest = int(positions[-1])
-            both: Any = zip(self._held, events._replace(times=positions), strict=True)
-            self._held = LineEvents._make(map(np.concatenate, both))
+            self._held = self._held.followed_by(events)
+            self._positions = np.append(self._positions, positions)
         # More lines may come at the latest time, but not at the latest count.
         return self._up_to((self._latest + (not self.timed) - self.size) // self.step + 1)
 
@@ -67,14 +71,16 @@ class ByWindow:
 
     def close(self) -> Sessions:
         sessions = self._up_to(max((self._latest - self.size) // self.step + 1, 0) + 1)
-        self._held, self._latest, self._next = LineEvents.none(), -1, 0
+        self._held, self._positions = LineEvents.none(), self._positions[:0]
+        self._latest, self._next = -1, 0
         return sessions
 
     def _up_to(self, stop: int) -> Sessions:
         """Close the windows before number `stop`."""
         held, stop = self._held, max(stop, self._next)
-        starts, ends = _windows(held.times, self._next, stop, self.size, self.step)
-        self._held = held.take(slice(np.searchsorted(held.times, stop * self.step), None))
+        starts, ends = _windows(self._positions, self._next, stop, self.size, self.step)
+        rest = slice(np.searchsorted(self._positions, stop * self.step), None)
+        self._held, self._positions = held.take(rest), self._positions[rest]
         self._next = stop
         labels = np.full(len(starts), UNLABELLED, np.int8)
         for label in (NORMAL, ANOMALY):
@@ -82,23 +88,26 @@ class ByWindow:
             labels[before[ends] > before[starts]] = label
         lines = np.column_stack([held.numbers[starts], held.numbers[ends - 1]])
         events, offsets = gather(held.ids, starts, ends)
-        return Sessions(events, offsets, labels, np.full(len(starts), None), lines, self.vocabulary)
+        keys, times = np.full(len(starts), None), held.times[ends - 1]
+        return Sessions(events, offsets, labels, keys, lines, self.vocabulary, times)
 
     def dump(self) -> dict[str, Any]:
         return {
             "latest": self._latest,
             "shift": self._shift,
             "next": self._next,
+            "positions": self._positions,
             **self._held._asdict(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._latest, self._shift, self._next = state["latest"], state["shift"], state["next"]
-        self._held = LineEvents._make(state[name] for name in LineEvents._fields)
-        for name, empty in LineEvents.none()._asdict().items():
-            saved = state[name]
-            if (saved.shape, saved.dtype) != ((len(self._held.ids),), empty.dtype):
-                raise ValueError("the lines of the open windows do not line up")
+        self._held, self._positions = (
+            LineEvents.from_saved(state),
+            state["positions"].astype(np.int64),
+        )
+        if self._positions.shape != self._held.ids.shape:
+            raise ValueError("the lines of the open windows do not line up")
 
 
 @kernel

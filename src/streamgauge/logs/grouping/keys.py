@@ -1,6 +1,7 @@
 """Finding session keys, such as block ids, in lines."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,29 @@ class Mentions(NamedTuple):
         """One key a line, where the cell is not empty."""
         rows = np.flatnonzero(cells.ends > cells.starts)
         return cls(rows, *cells.take(rows).distinct())
+
+    @classmethod
+    def of_lists(cls, lines: list[list[str]]) -> "Mentions":
+        """The way back from `lists`."""
+        places: dict[str, int] = {}
+        codes = [places.setdefault(key, len(places)) for keys in lines for key in keys]
+        rows = np.arange(len(lines)).repeat(list(map(len, lines)))
+        return cls(rows, np.array(codes, np.int32), [key.encode("latin-1") for key in places])
+
+    def lists(self, start: int, stop: int) -> list[list[str]]:
+        """The keys of each of these lines, with a character for each byte."""
+        edges = self.rows.searchsorted(np.arange(start, stop + 1)).tolist()
+        return [
+            [self.keys[code].decode("latin-1") for code in self.codes[first:last].tolist()]
+            for first, last in pairwise(edges)
+        ]
+
+    def followed_by(self, later: "Mentions", lines: int) -> "Mentions":
+        """These, which are of that many lines, and then the `later` ones."""
+        places = {key: i for i, key in enumerate(self.keys)}
+        codes = np.array([places.setdefault(key, len(places)) for key in later.keys], np.int32)
+        rows = np.append(self.rows, later.rows + lines)
+        return Mentions(rows, np.append(self.codes, codes[later.codes]), list(places))
 
     def within(self, kept: Bools) -> "Mentions":
         """Those in the lines that are `kept`, which are numbered afresh."""

@@ -47,6 +47,9 @@ class EntryBlock(NamedTuple):
         """The line number of each entry, after that many lines."""
         return np.asarray(np.maximum(self.rows - self.repeats, 0) + before + 1)
 
+    def unfit_numbers(self, before: int) -> list[int]:
+        return [before + row + 1 - self.repeats for row in self.unfit if row >= self.repeats]
+
     def without_others(self, kept: Bools) -> "EntryBlock":
         """With the other entries as lines that do not fit."""
         return self.only(kept)._replace(unfit=[*self.unfit, *self.rows[~kept].tolist()])
@@ -61,9 +64,9 @@ class EntryBlock(NamedTuple):
 
     def add_to(self, counts: dict[str, int]) -> None:
         """Add these lines to the `LINE_COUNTS` so far."""
-        unfit = [row - self.repeats for row in self.unfit if row >= self.repeats]
+        unfit = self.unfit_numbers(counts["lines"])
         if unfit and not counts["first_unfit_line"]:
-            counts["first_unfit_line"] = counts["lines"] + min(unfit) + 1
+            counts["first_unfit_line"] = min(unfit)
         counts["lines"] += self.lines - self.repeats
         counts["blank_lines"] += self.blank
         counts["continuation_lines"] += self.continuing

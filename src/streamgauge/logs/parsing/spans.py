@@ -63,13 +63,21 @@ class Spans(NamedTuple):
     def text(self, i: int) -> str:
         return decode(self.data[self.starts[i] : self.ends[i]].tobytes())
 
-    def distinct(self) -> tuple[Ids, list[bytes]]:
-        """The different texts in order of first appearance, and each span's place among them."""
+    def to_arrow(self) -> Any:
+        """A column of text, in which bytes that are not UTF-8 are spelt out."""
+        try:
+            return self._binary().cast(pa.large_string())
+        except pa.ArrowInvalid:
+            return pa.array(map(self.text, range(len(self.starts))), pa.large_string())
+
+    def _binary(self) -> Any:
         packed, edges = pack(*self)
         buffers = [None, pa.py_buffer(edges), pa.py_buffer(packed)]
-        coded = pa.Array.from_buffers(
-            pa.large_binary(), len(self.starts), buffers
-        ).dictionary_encode()
+        return pa.Array.from_buffers(pa.large_binary(), len(self.starts), buffers)
+
+    def distinct(self) -> tuple[Ids, list[bytes]]:
+        """The different texts in order of first appearance, and each span's place among them."""
+        coded = self._binary().dictionary_encode()
         # Arrow's own conversion to NumPy imports pandas, if it is installed.
         codes = np.frombuffer(coded.indices.buffers()[1] or b"", np.int32, len(self.starts))
         return codes.copy(), coded.dictionary.to_pylist()

@@ -1,9 +1,10 @@
 """Time stamps as milliseconds. They are read only when sessions need them."""
 
+import calendar
 import re
 import string
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _DAY = 86_400_000
 _YEAR = 366 * _DAY  # Stamps with no year are read in 2000, so that 29 February exists.
 _LEAP_DAY = 11_016 * _DAY  # 29 February 2000.
 _MARCH = _LEAP_DAY + _DAY
+_ZONES = timedelta(hours=14)  # The furthest that a local time is ahead of UTC.
 
 _SHORT_DATE = re.compile(r"(\d\d)([-/.])(\d\d)\2(\d\d)(?!\d)")
 _ZERO, _COLON, _POINT, _COMMA = b"0:.,"
@@ -108,7 +110,7 @@ class LogClock:
 
         29 February is taken to exist only where a stamp falls on it.
         """
-        stamp, time = self.latest or (times[0], times[0])
+        stamp, time = self.latest or (times[0], _latest_past(int(times[0]), period))
         before = np.append(stamp, times[:-1])
         steps = times - before
         periods = (steps + period // 2) // period
@@ -117,6 +119,17 @@ class LogClock:
         placed: Ints = time + np.cumsum(steps)
         self.latest = int(times[-1]), int(placed[-1])
         return placed
+
+
+def _latest_past(time: int, period: int) -> int:
+    """A time that lacks its year or its day, in the latest that does not put it ahead of now."""
+    now = datetime.now(UTC) + _ZONES
+    if period == _DAY:
+        return time + (int(now.timestamp() * 1000) - time) // _DAY * _DAY
+    stamp = datetime.fromtimestamp(time // 1000, UTC)
+    has_the_day = calendar.isleap if (stamp.month, stamp.day) == (2, 29) else lambda year: True
+    dates = (stamp.replace(year=year) for year in range(now.year, 0, -1) if has_the_day(year))
+    return int(next(moved for moved in dates if moved <= now).timestamp()) * 1000 + time % 1000
 
 
 def look_like_times(stamps: Spans) -> Bools:

@@ -1,0 +1,133 @@
+"""Parsing alone: a log's entries with their templates, as a table in Loghub's columns."""
+
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Unpack, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamgauge._errors import UsageError
+from streamgauge._files import replacing
+from streamgauge.logs.files import SESSIONS, STRUCTURED, Advance, LogFiles
+from streamgauge.logs.log import LogAccount
+from streamgauge.logs.options import Name, ReadingKeywords, ReadingOptions
+from streamgauge.logs.parsing.entries import LINE_COUNTS, EntryJoiner, read_entries
+from streamgauge.logs.parsing.formats import FORMATS, format_of, layout_of
+from streamgauge.logs.parsing.spans import Spans
+from streamgauge.logs.parsing.templates import Templates
+
+_TEXT = pa.large_string()
+_ENTRIES = pa.schema(
+    {"LineId": pa.int64(), "Timestamp": _TEXT, "Content": _TEXT, "Detail": _TEXT, "id": pa.int32()}
+)
+_TABLE = pa.schema([*_ENTRIES.remove(4), ("EventId", _TEXT), ("EventTemplate", _TEXT)])
+
+
+def write_parsed(
+    paths: Name | Iterable[Name],
+    target: Name,
+    format: str | ReadingOptions | None = None,
+    *,
+    advance: Advance = lambda _: None,
+    **keywords: Unpack[ReadingKeywords],
+) -> LogAccount:
+    """Write a row for each entry to a .parquet or .csv file, and return an account of the lines.
+
+    >>> _ = Path("app.log").write_text("2025-03-03 09:00:00 INFO job 7 done\\n")
+    >>> write_parsed("app.log", "app.csv")["templates"]
+    1
+    >>> Path("app.csv").read_text().splitlines()[1]
+    '1,"2025-03-03 09:00:00","job 7 done","","E1","job <*> done"'
+    """
+    asked, target = ReadingOptions.of(format, **keywords), Path(target)
+    if target.suffix.lower() not in (".parquet", ".csv"):
+        raise UsageError(f"a parsed log is written as .parquet or .csv, not {target.name}")
+    for name in asked.grouping:
+        raise UsageError(
+            f"parsing alone makes no sessions and reads no times: {name} does not apply"
+        )
+    files = LogFiles.open(paths, advance)
+    options = files.settled(asked)
+    if options.format in (STRUCTURED, SESSIONS):
+        raise UsageError(f"{files.name} is parsed already")
+    if target.resolve() in map(Path.resolve, files.paths):
+        raise UsageError(f"{target} is an input, and would be overwritten")
+    guessed = not asked.format and options.format not in FORMATS
+    miner, counts = options.miner(), dict.fromkeys(LINE_COUNTS, 0)
+
+    # A template's text is final only at the end of the log, so the rows wait in a file.
+    with replacing(target) as out, tempfile.TemporaryFile(dir=target.parent) as spool:
+        with pa.ipc.new_stream(spool, _ENTRIES) as writer:
+            for batch in _entries(files, options, miner, counts):
+                writer.write_batch(batch)
+        if not guessed:
+            files.check_fit(counts, options)
+        spool.seek(0)
+        rows = _with_templates(pa.ipc.open_stream(spool), miner, [*options.listed_templates()])
+        (_write_csv if target.suffix.lower() == ".csv" else _write_parquet)(rows, out)
+
+    account = LogAccount(name=files.name, format=options.format or "", guessed=guessed)
+    account.update(cast(LogAccount, counts))
+    account["templates"], account["unlisted_lines"] = miner.count, miner.unlisted
+    account["overflow_lines"] = miner.overflow
+    return account
+
+
+def _entries(
+    files: LogFiles, options: ReadingOptions, miner: Templates, counts: dict[str, int]
+) -> Iterator[Any]:
+    layout = layout_of(format_of(options.format or ""))
+    joiner = EntryJoiner(lambda lines: layout.cut(lines).rows)
+    for text, repeats in joiner.stretches(itertools.chain(*files.blocks)):
+        entries = read_entries(layout.cut(Spans.of_lines(text)), repeats)
+        numbers = entries.numbers(counts["lines"])
+        entries.add_to(counts)
+        times = details = pa.repeat(pa.scalar("", _TEXT), len(numbers))
+        if entries.time:
+            times = entries.time.to_arrow()
+        if entries.details:
+            details = pa.array(entries.details.texts, _TEXT).take(entries.details.codes)
+        columns = [
+            numbers,
+            times,
+            entries.content.to_arrow(),
+            details,
+            miner.parse(entries.content),
+        ]
+        yield pa.record_batch(columns, _ENTRIES)
+
+
+def _with_templates(batches: Iterable[Any], miner: Templates, listed: list[str]) -> Iterator[Any]:
+    """Listed templates keep their names, and mined ones take those of E1, E2... that are free."""
+    taken = set(listed)
+    free = (name for i in itertools.count(1) if (name := f"E{i}") not in taken)
+    final = miner.templates_of(np.arange(len(miner.texts), dtype=np.int32))
+    kept, places = np.unique(final, return_inverse=True)
+    names = pa.array([listed[i] if i < len(listed) else next(free) for i in kept], _TEXT)
+    by_id = names.take(places), pa.array(miner.texts, _TEXT).take(final)
+    for batch in batches:
+        *columns, ids = batch.columns
+        yield pa.record_batch([*columns, *(column.take(ids) for column in by_id)], _TABLE)
+
+
+def _write_parquet(batches: Iterable[Any], file: Any) -> None:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetWriter(file, _TABLE) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _write_csv(batches: Iterable[Any], file: Any) -> None:
+    """A spreadsheet takes a cell that starts with = + - or @ for a formula, so it gets a quote."""
+    import pyarrow.csv
+
+    with pyarrow.csv.CSVWriter(file, _TABLE) as writer:
+        for batch in batches:
+            numbers, *texts = batch.columns
+            inert = (pc.replace_substring_regex(text, r"^\s*[=+@-]", r"'\0") for text in texts)
+            writer.write_batch(pa.record_batch([numbers, *inert], _TABLE))
