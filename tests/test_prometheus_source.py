@@ -9,6 +9,7 @@ import threading
 import time
 import urllib.request
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -125,6 +126,13 @@ def test_mistakes_are_named_without_secrets(server, path, query, error, why):
     with pytest.raises(error, match=why) as raised:
         read(open_lines(url, None, follow=False, warn=print, query=query))
     assert "hunter" not in str(raised.value) + identity(url, query)
+
+
+def test_the_example_rules_fire_when_they_should(need):
+    need(shutil.which("promtool"), "needs Prometheus")
+    examples = Path(__file__).parents[1] / "examples"
+    for action, file in (("check", "prometheus_rules"), ("test", "prometheus_rules_test")):
+        subprocess.run(["promtool", action, "rules", f"{file}.yml"], cwd=examples, check=True)
 
 
 @pytest.fixture

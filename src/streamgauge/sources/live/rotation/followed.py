@@ -1,7 +1,6 @@
 """A file that grows and is rotated -> each of its lines, once."""
 
 import dataclasses
-import errno
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -68,11 +67,12 @@ class Followed(Lines):
         file, live = self._file, self._live()
         is_live = live is not None and os.path.samestat(live, file.stat)
         chunk = file.fetch(size)
-        if not file.intact() or (is_live and self._in_doubt(chunk) and self._was_copied()):
+        if not file.intact() or (is_live and self._in_doubt(chunk) and self._maybe_copied()):
             self._go_to_copy()
             return NO_LINES
-        if is_live and live and live.st_mtime_ns != file.stat.st_mtime_ns:
-            self._trail.since = live.st_mtime_ns
+        if is_live and live:
+            written, set_back = live.st_mtime_ns, live.st_mtime_ns < file.stat.st_mtime_ns
+            self._trail.since = written if set_back else max(written, self._trail.since)
         block = file.accept(chunk)
         if chunk:
             return block
@@ -105,8 +105,7 @@ class Followed(Lines):
     def _retire(self, file: LogFile) -> Block:
         with file:
             last = file.rest()
-            if file.head:
-                self._trail.earlier.append(file.mark())
+            self._trail.earlier.append(_for_good(file.mark()))
         old, since = self._trail.earlier[:-_REMEMBERED], self._trail.since
         self._trail.earlier[:-_REMEMBERED] = [mark for mark in old if mark.modified >= since]
         return last
@@ -119,10 +118,11 @@ class Followed(Lines):
             return False
         return away or now.st_size < then.st_size or self._file.mark().weak
 
-    def _was_copied(self) -> bool:
-        own = self._survey(self._file.mark()).own
+    def _maybe_copied(self) -> bool:
+        survey = self._survey(self._file.mark())
         self._looked = time.monotonic()
-        return own is None or own.inode != self._file.stat.st_ino
+        same = survey.own and survey.own.inode == self._file.stat.st_ino
+        return not same or survey.listing.changed()
 
     def _go_to_copy(self) -> None:
         emptied = self._file
@@ -135,32 +135,34 @@ class Followed(Lines):
     def _resume(self, mark: Mark, *, at_start: bool = True) -> bool:
         """Go on in whichever file now holds `mark`. False if a rotation got in the way."""
         with ExitStack() as opened:
+            live, survey = self._open_live(opened), self._survey(mark)
+            found = survey.own or next(iter(survey.later), None)
+            if at_start and not (found or live or survey.listing.changed()):
+                self._path.stat()  # There is nothing to read, and this raises the error for it.
             try:
-                live = self._open_live(opened)
-                survey = self._survey(mark)
-                found = survey.own or next(iter(survey.later), None)
-                if not (found or live) and not at_start:
-                    return False
                 file = self._open(found, live, opened)
                 late = self._reopen(survey, opened) if at_start else {}
-            except FileNotFoundError as error:
-                if error.filename == str(self._path) and not self._path.exists():
-                    raise
+            except FileNotFoundError:
                 return False
             if survey.own and not file.resume(mark) and survey.own.kinship is Kinship.LIVE:
                 return False
-            if survey.listing.changed():
+            if _overtaken(survey, live):
                 return False
             opened.pop_all()
         if live and live is not file:
             live.close()
         self._late += late.values()
-        self._trail.earlier = [m for i, m in enumerate(self._trail.earlier) if i not in late]
+        closed = (mark for i, mark in enumerate(self._trail.earlier) if i not in late)
+        self._trail.earlier = [_for_good(mark) for mark in closed]
         self._enter(file, survey, is_live=file is live)
         if file is live and at_start and not mark.weak:  # The folder may have been copied.
             self._trail.since = max(self._trail.since, after(survey.listing.files))
         # Any file holds an empty mark, so only its inode shows that it was replaced.
-        if not survey.own or (file is live and not mark.head and mark.inode != file.stat.st_ino):
+        replaced = (mark.name, mark.head) == (
+            self._path.name,
+            [],
+        ) and mark.inode != file.stat.st_ino
+        if not survey.own or (replaced and file is live):
             self._warn(
                 f"{self._path}: the file that was read up to line {mark.line:,} is gone, with any "
                 f"lines after that; going on from the start of {file.path}"
@@ -180,7 +182,7 @@ class Followed(Lines):
             # A file with content is easier to find again than an empty one, so stay with this.
             if not (following or (live and live.head)):
                 self._searched = state, time.monotonic() + _SEARCH_EVERY
-                return NO_LINES if survey.listing.changed() else None
+                return NO_LINES if _overtaken(survey, live) else None
             if old.unfinished and _written_within(old.now(), _FINISH_LINE):
                 time.sleep(_SETTLE)
                 return NO_LINES
@@ -191,7 +193,7 @@ class Followed(Lines):
             except FileNotFoundError:
                 return NO_LINES
             rewritten = own is not None and own.kinship is Kinship.LIVE
-            if (rewritten and not file.resume(mark)) or survey.listing.changed():
+            if (rewritten and not file.resume(mark)) or _overtaken(survey, live):
                 return NO_LINES
             opened.pop_all()
         if live and live is not file:
@@ -216,7 +218,8 @@ class Followed(Lines):
         if is_live:
             trail.live_inode = file.stat.st_ino
         elif survey.later:
-            trail.since = min(later.modified for later in survey.later)
+            live = [each for each in survey.listing.files if each.kinship is Kinship.LIVE]
+            trail.since = min(file.stat.st_mtime_ns, *(f.modified for f in (*survey.later, *live)))
 
     def _open_live(self, opened: ExitStack) -> LogFile | None:
         """Before the survey: if it is emptied later, that shows, and if earlier, its copy does."""
@@ -228,7 +231,7 @@ class Followed(Lines):
         if found and found.kinship is not Kinship.LIVE:
             return opened.enter_context(LogFile(found.path))
         if live is None or not os.path.samestat(live.stat, self._path.stat()):
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self._path))
+            raise FileNotFoundError(self._path)
         return live
 
     def _reopen(self, survey: Survey, opened: ExitStack) -> dict[int, LogFile]:
@@ -252,6 +255,20 @@ class Followed(Lines):
         known = [*self._folders, self._trail.folder, held.folder() if held else None]
         folders = [Path(folder) for folder in known if folder]
         return survey_near(self._path, folders, mark, self._whole_trail())
+
+
+def _overtaken(survey: Survey, live: LogFile | None) -> bool:
+    """Whether a rotation took a step during the survey, which may then be wrong."""
+    if live and not live.intact():
+        return True
+    if live and live.mark().weak and live.now().st_mtime_ns != live.stat.st_mtime_ns:
+        return True
+    return survey.listing.changed()
+
+
+def _for_good(mark: Mark) -> Mark:
+    """A closed file's inode may go to a new file, which a weak mark must not take for its own."""
+    return mark._replace(ours=False) if mark.weak else mark
 
 
 def _written_within(stat: os.stat_result, seconds: float) -> bool:

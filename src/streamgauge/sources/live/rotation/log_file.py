@@ -26,7 +26,7 @@ class Mark(NamedTuple):
     head_size: int  # The first bytes that were seen, which may reach past `offset`.
     head: list[int]  # A checksum for each line of those.
     drained: bool  # Whether the file had no more at the time `modified`.
-    ours: bool = True  # False for a file that was there before the stream was first read.
+    ours: bool = True  # Whether what is added to the file later is to be read.
 
     @property
     def weak(self) -> bool:

@@ -37,6 +37,10 @@ class Relative(NamedTuple):
         return self.numbers[0] if "<counter>" in (self.scheme or "") else None
 
     @property
+    def compressed(self) -> bool:
+        return bool(_COMPRESSED.search(self.path.name))
+
+    @property
     def dated(self) -> bool:
         return "<date>" in (self.scheme or "")
 
@@ -95,11 +99,7 @@ def _relatives(live: Path, folders: list[Path], inode: int) -> list[Relative]:
                 if (entry.name.startswith(live.stem) or entry.inode() == inode) and entry.is_file():
                     found[Path(entry)] = _judge(Path(entry), live, at_home=folder == home)
     # While a file is being compressed, both are there.
-    whole = [
-        file
-        for path, file in found.items()
-        if not (_COMPRESSED.search(path.name) and path.with_suffix("") in found)
-    ]
+    whole = [f for f in found.values() if not (f.compressed and f.path.with_suffix("") in found)]
     by_inode = {file.inode: file for file in sorted(whole, key=lambda file: file.kinship)}
     return sorted(by_inode.values(), key=Relative.age)
 

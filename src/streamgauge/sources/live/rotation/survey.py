@@ -55,8 +55,9 @@ class Survey:
 
     def _claim(self, mark: Mark) -> Relative | None:
         files = [file for file in self._free if file.kinship is not Kinship.LIVE]
-        files = [file for file in files if file.changed_since(mark.modified - _COPY_BEFORE)]
-        files.sort(key=lambda file: (file.inode != mark.inode, file.modified != mark.modified))
+        earliest = min(mark.modified - _COPY_BEFORE, self._trail.since)
+        files = [file for file in files if file.changed_since(earliest)]
+        files.sort(key=lambda file: (file.modified != mark.modified, file.inode != mark.inode))
         found = next((file for file in files if self._is(file, mark)), None)
         if not found and mark.ours:
             found = self._short_copy(mark)
@@ -68,14 +69,18 @@ class Survey:
         """Whether `file` is that of an earlier `mark`. Any file holds a weak one, so ask more."""
         if not self._holds(file, mark):
             return False
-        if file.inode == mark.inode and (not mark.weak or file.path.name == mark.name):
+        stranger = file.kinship < Kinship.CERTAIN and not mark.ours and file.path.name == mark.name
+        if file.inode == mark.inode and (stranger or not mark.weak):
             return True
         if file.inode == self._mark.inode and self._holds(file, self._mark):
             return file.modified == mark.modified != self._mark.modified
         if file.modified == mark.modified and not mark.weak:
             return True
-        may_have_grown = mark.ours and (file.inode == mark.inode or not mark.weak)
-        return file.changed_since(mark.modified) and (may_have_grown or _ends_at(file, mark))
+        same_inode = file.inode == mark.inode and not file.compressed
+        may_have_grown = mark.ours and (same_inode or not mark.weak)
+        # A copy that logrotate compresses gets the earlier time of its original.
+        recent = file.changed_since(min(mark.modified, self._trail.since))
+        return recent and (may_have_grown or _ends_at(file, mark))
 
     def _drop_copies(self) -> None:
         """Leave out a backup, and a copy whose original has not been emptied yet."""
@@ -105,8 +110,14 @@ class Survey:
         recent = [file for file in self._free if file.changed_since(mark.modified)]
         credible = [f for f in recent if f.inode == mark.inode or self._credible(f, self._trail)]
         unread = [f for f in credible if f.inode == mark.inode or self._unread(f)]
-        # Times can be set back and names can be anything. Then content or the inode must tell.
-        others = [f for f in reversed(self._free) if f.inode == mark.inode or not mark.weak]
+        # A time can go back, as when a copy is compressed, and a name can be anything.
+        others = [
+            file
+            for file in reversed(self._free)
+            if file.inode == mark.inode
+            or not mark.weak
+            or (mark.head and self._credible(file, self._trail))
+        ]
         others.sort(key=lambda file: file.inode != mark.inode)
         holders = (file for file in (*unread, *others) if self._holds(file, mark))
         return next(holders, None) or self._short_copy(mark)
@@ -137,7 +148,8 @@ class Survey:
         since = trail.since
         if own and own.scheme:
             trail = Trail(since, 0, scheme=own.scheme, folder=str(own.path.parent))
-        if own and not self._mark.weak and self._holds(own, self._mark):
+        set_back = own and not own.changed_since(self._mark.modified)
+        if own and set_back and not self._mark.weak and self._holds(own, self._mark):
             since = min(since, own.modified)
         later = [
             file

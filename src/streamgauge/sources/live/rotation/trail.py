@@ -29,7 +29,7 @@ class Trail:
         """The rotated files that are there before the first line is read are no part of it."""
         files = Listing(live, folders, mark.inode).files
         files = [file for file in files if file.inode != mark.inode]
-        return cls(after(files), mark.inode, _marks_at_end(files))
+        return cls(after(files), mark.inode, _marks_at_end(files, after(files)))
 
 
 def after(files: list[Relative]) -> int:
@@ -66,16 +66,19 @@ def _from_format_1(position: Position, live: Path, folders: Sequence[Path]) -> t
                     or file.inode == position["previous"]
                     or own.kinship is Kinship.LIVE
                 ]
-                return content.mark(), Trail(own.modified, inode, _marks_at_end(older))
+                return content.mark(), Trail(
+                    own.modified, inode, _marks_at_end(older, own.modified)
+                )
     return mark, Trail(after(files), inode)
 
 
-def _marks_at_end(files: list[Relative]) -> list[Mark]:
+def _marks_at_end(files: list[Relative], since: int) -> list[Mark]:
+    """For those that could be taken for files changed `since`, now or once compressed."""
     marks = []
     rotated = [file for file in files if file.scheme]
     for file in rotated[-_NOTED_AT_START:]:
         with suppress(OSError), LogFile(file.path) as content:
-            if not content.compressed:
+            if file.changed_since(since) or not content.compressed:
                 content.skip(sys.maxsize)
                 marks.append(content.mark()._replace(ours=False))
     return marks
