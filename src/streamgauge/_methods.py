@@ -19,7 +19,8 @@ written in C has no such cost, and a Numba `cfunc` can be one, with no C compile
 The body handles the usual call. It may decline any other, before it has changed anything, and the
 plain method then gets that call as it came. So does a call whose arguments do not fit, or whose
 object has an empty slot. Nothing is compiled or loaded until an instance is first asked for the
-method, and with `NUMBA_DISABLE_JIT` the plain method is all there is.
+method, as `hasattr` also does; callers keep bound methods, so those must be the real thing. With
+`NUMBA_DISABLE_JIT` the plain method is all there is.
 
 Why this cannot crash: CPython checks the type of `self`; no object stores an address, so copies
 and pickles need no care; the readers below check each object's type; and a body holds the GIL
@@ -59,19 +60,24 @@ _AVAILABLE = (
     COMPILING and sys.implementation.name == "cpython" and object.__basicsize__ == 2 * _WORD
 )
 
-# Machine code is kept on disk, so it may hold no address. It finds these objects in a table.
-_NUMPY_NUMBERS = (np.float64, np.int64, np.int32, np.float32, np.int8, np.uint8)
-_KNOWN = (None, False, True, np.False_, np.True_, float, int, tuple, list, dict, np.ndarray)
-_KNOWN_NAMES = ("__get__", "__set__", "__delete__")
-_NONE, _FALSE, _TRUE, _NUMPY_FALSE, _NUMPY_TRUE, _FLOAT, _INT, _TUPLE, _LIST, _DICT = range(10)
-_ARRAY, _GET, _SET, _DELETE, _FLOAT64, _INT64, _INT32 = range(10, 17)
-_KNOWN_COUNT = _FLOAT64 + len(_NUMPY_NUMBERS)
+# Machine code is kept on disk, so it may hold no address. It finds these objects in tables.
+_NUMPY_NUMBERS = (np.float64, np.int64, np.float32, np.int32, np.int8, np.uint8)
+_NUMPY_NUMBER_COUNT = len(_NUMPY_NUMBERS)
+_KNOWN = {
+    **{str(value): value for value in (None, False, True, "__get__", "__set__", "__delete__")},
+    **{kind.__name__: kind for kind in (int, float, tuple, list, dict, np.ndarray)},
+    "float64": np.float64,
+    "int32": np.int32,
+    "False_": np.False_,
+    "True_": np.True_,
+}
 
-# Where fields lie, in words from the start of an object or float, an array, and a dtype.
-_TYPE, _VALUE = 1, 2
-_DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = 2, 3, 4, 7, 8
-_SCALAR_TYPE = 2
-_BYTE_ORDER = 3 * _WORD + 2  # In bytes.
+# Where fields lie, in words from the start of an object.
+_TYPE = 1
+_VALUE = 2  # Of a float.
+_DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = 2, 3, 4, 7, 8  # Of an array.
+_SCALAR_TYPE = 2  # Of a dtype.
+_BYTE_ORDER = 3 * _WORD + 2  # Of a dtype, and in bytes.
 _SWAPPED = ord(">" if sys.byteorder == "little" else "<")
 _READABLE, _WRITABLE = 0x101, 0x501  # An array's flags: contiguous and aligned; writable too.
 
@@ -126,6 +132,18 @@ def _table(_: Any, name: Any) -> Any:
 
 
 @primitive
+def _known(_: Any, name: Any) -> Any:
+    """A `Ref` to the object of that name in `_KNOWN`."""
+    place = list(_KNOWN).index(name.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        table = context.get_c_value(builder, cgutils.intp_t, "streamgauge.known")
+        return builder.load(cgutils.gep(builder, table, place))
+
+    return _W(name), emit
+
+
+@primitive
 def _stack(_: Any, words: Any) -> Any:
     """The address of room for that many words, until the calling function returns."""
 
@@ -177,11 +195,6 @@ def _words(address: int) -> Any:
 
 
 @inline
-def _known(which: int) -> Any:
-    return _table("streamgauge.known")[which]
-
-
-@inline
 def new(value: Any) -> Ref:
     """A `Ref` that the body owns, to None, a bool, a number or a tuple of them."""
     return Ref(_box(value))
@@ -195,74 +208,68 @@ def release(ref: Ref) -> None:
 
 @inline
 def is_none(ref: Ref) -> bool:
-    return bool(ref == _known(_NONE))
+    return bool(ref == _known("None"))
 
 
 @inline
 def is_float(ref: Ref) -> bool:
     """Whether it is a Python float or a `np.float64`, which tells a true NaN from `number`'s."""
     kind = _words(ref)[_TYPE]
-    return bool(kind == _known(_FLOAT) or kind == _known(_FLOAT64))
+    return bool(kind == _known("float") or kind == _known("float64"))
 
 
 @inline
 def number(ref: Ref) -> float:
     """The value of a bool, int or float, or of a common NumPy scalar. NaN for anything else."""
-    kind, true = _words(ref)[_TYPE], ref == _known(_TRUE)
-    if true | (ref == _known(_FALSE)):  # One branch for both: labels are hard to predict.
+    kind, true = _words(ref)[_TYPE], ref == _known("True")
+    if true | (ref == _known("False")):  # One branch for both: labels are hard to predict.
         return 1.0 if true else 0.0
-    if kind == _known(_FLOAT):
+    if kind == _known("float"):
         return float(_pointer(ref + _VALUE * _WORD, np.float64)[0])
-    if kind == _known(_INT):
+    if kind == _known("int"):
         overflow = _stack(1)
         whole = _int_value(ref, overflow)
         return math.nan if _pointer(overflow, np.intc)[0] else float(whole)
-    true = ref == _known(_NUMPY_TRUE)
-    if true | (ref == _known(_NUMPY_FALSE)):
+    true = ref == _known("True_")
+    if true | (ref == _known("False_")):
         return 1.0 if true else 0.0
-    for which in range(_FLOAT64, _KNOWN_COUNT):
-        if kind == _known(which):
+    for i in range(_NUMPY_NUMBER_COUNT):
+        if kind == _table("streamgauge.numbers")[i]:
             return float(_float_value(ref))
     return math.nan
 
 
 @inline
-def _is_array(ref: Ref, ndim: int, scalar_type: int, flags: int) -> bool:
+def _is_array(ref: Ref, ndim: int, scalar_type: Ref, flags: int) -> bool:
     fields = _words(ref)
     return bool(
-        fields[_TYPE] == _known(_ARRAY)
+        fields[_TYPE] == _known("ndarray")
         and _pointer(ref + _NDIM * _WORD, np.intc)[0] == ndim
         and _pointer(ref + _FLAGS * _WORD, np.intc)[0] & flags == flags
-        and _words(fields[_DTYPE])[_SCALAR_TYPE] == _known(scalar_type)
+        and _words(fields[_DTYPE])[_SCALAR_TYPE] == scalar_type
         and _pointer(fields[_DTYPE], np.uint8)[_BYTE_ORDER] != _SWAPPED
     )
 
 
 @inline
-def _vector(ref: Ref, dtype: Any, scalar_type: int, flags: int) -> Any:
+def _vector(ref: Ref, flags: int) -> Any:
     fields, data, size = _words(ref), 0, 0
-    if _is_array(ref, 1, scalar_type, flags):
+    if _is_array(ref, 1, _known("float64"), flags):
         data, size = fields[_DATA], _words(fields[_SHAPE])[0]
-    return carray(_pointer(data, dtype), size)
+    return carray(_pointer(data, np.float64), size)
 
 
 @inline
 def floats(ref: Ref) -> Any:
     """A writable, contiguous float64 array of one dimension, in place. Empty for anything else."""
-    return _vector(ref, np.float64, _FLOAT64, _WRITABLE)
-
-
-@inline
-def ints(ref: Ref) -> Any:
-    """As `floats`, for int64."""
-    return _vector(ref, np.int64, _INT64, _WRITABLE)
+    return _vector(ref, _WRITABLE)
 
 
 @inline
 def int32_rows(ref: Ref, columns: int) -> Any:
     """As `floats`, for an int32 array of shape (n, columns)."""
     fields, data, rows = _words(ref), 0, 0
-    if _is_array(ref, 2, _INT32, _WRITABLE) and _words(fields[_SHAPE])[1] == columns:
+    if _is_array(ref, 2, _known("int32"), _WRITABLE) and _words(fields[_SHAPE])[1] == columns:
         data, rows = fields[_DATA], _words(fields[_SHAPE])[0]
     return carray(_pointer(data, np.int32), (rows, columns))
 
@@ -274,12 +281,12 @@ def read_numbers(ref: Ref, out: Any) -> bool:
     False if `ref` is none of those; `out` may then be partly filled.
     """
     kind = _words(ref)[_TYPE]
-    if kind == _known(_ARRAY):
-        given = _vector(ref, np.float64, _FLOAT64, _READABLE)
+    if kind == _known("ndarray"):
+        given = _vector(ref, _READABLE)
         for i in range(min(len(given), len(out))):
             out[i] = given[i]
         return 0 < len(given) == len(out)
-    is_tuple, is_list = kind == _known(_TUPLE), kind == _known(_LIST)
+    is_tuple, is_list = kind == _known("tuple"), kind == _known("list")
     if len(out) != (_tuple_size(ref) if is_tuple else _list_size(ref) if is_list else 1):
         return False
     for i in range(len(out)):
@@ -296,7 +303,7 @@ def picked(ref: Ref, keys: Ref) -> Ref:
 
     If `keys` is None, it is to the dict's only value. `DECLINED` if there is no such thing.
     """
-    if _words(ref)[_TYPE] != _known(_DICT):
+    if _words(ref)[_TYPE] != _known("dict"):
         return DECLINED
     if is_none(keys) and _dict_size(ref) == 1:
         place = _stack(2)  # Where the walk through the dict stands, and the value there.
@@ -304,7 +311,7 @@ def picked(ref: Ref, keys: Ref) -> Ref:
         _dict_next(ref, place, 0, place + _WORD)
         _keep(_words(place)[1])
         return Ref(_words(place)[1])
-    if _words(keys)[_TYPE] != _known(_TUPLE):
+    if _words(keys)[_TYPE] != _known("tuple"):
         return DECLINED
     size = _tuple_size(keys)
     values = _new_tuple(size)
@@ -368,7 +375,7 @@ def _method_code(name: str, offsets: tuple[int, ...], parameters: int, constants
             for i in range(slots):
                 release(words[i])
         if result == DECLINED:
-            result = bound = call_method(table[0], _known(_GET), (self,))
+            result = bound = call_method(table[0], _known("__get__"), (self,))
             if bound:
                 result = _call(bound, arguments, positional, keywords)
                 release(bound)
@@ -391,14 +398,14 @@ def _property_code(name: str, offsets: tuple[int, ...]) -> tuple[Any, Any]:
         words[slots] = _words(table)[1]
         result = DECLINED if empty else _run(name, words)
         if result == DECLINED:
-            result = call_method(_words(table)[0], _known(_GET), (self,))
+            result = call_method(_words(table)[0], _known("__get__"), (self,))
         return result
 
     def setter(self: Ref, value: Ref, table: int) -> int:
         if value:
-            result = call_method(_words(table)[0], _known(_SET), (self, value))
+            result = call_method(_words(table)[0], _known("__set__"), (self, value))
         else:
-            result = call_method(_words(table)[0], _known(_DELETE), (self,))
+            result = call_method(_words(table)[0], _known("__delete__"), (self,))
         release(result)
         return 0 if result else -1
 
@@ -474,7 +481,8 @@ class _DeferredMethod:
         name = f"{owner.__module__}.{owner.__qualname__}.{self._name}"
         names, defaults = [sys.intern(p.name) for p in parameters], [p.default for p in parameters]
         _BODIES[name] = self._body
-        _publish("streamgauge.known", *_KNOWN, *_KNOWN_NAMES, *_NUMPY_NUMBERS)
+        _publish("streamgauge.known", *_KNOWN.values())
+        _publish("streamgauge.numbers", *_NUMPY_NUMBERS)
         _publish(name, plain, *self._constants, *names, *defaults)
         offsets = tuple(_offset(owner, slot) for slot in self._slots)
         code = _method_code(name, offsets, len(parameters), len(self._constants))
