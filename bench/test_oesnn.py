@@ -22,8 +22,8 @@ ROUNDS = 20
 
 @pytest.fixture(scope="module")
 def series(shared):
-    streams = open_dataset(shared / "data/nab").streams
-    return {s.name: np.concatenate([chunk.values[:, 0] for chunk in s.chunks()]) for s in streams}
+    streams = open_dataset(shared / "data/nab").sources
+    return {s.name: np.concatenate([chunk.values[:, 0] for chunk in s.batches()]) for s in streams}
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,6 @@ import hashlib
 import http.server
 import threading
 
-import numpy as np
 import pytest
 
 from streamgauge import DataError
@@ -13,10 +12,10 @@ from tests.commands import command, record_of
 
 
 def test_nab_has_its_published_size(shared):
-    streams = open_dataset(shared / "data/nab").streams
-    truth = np.concatenate([chunk.truth for stream in streams for chunk in stream.chunks()])
-    windows = sum(len(stream.windows) for stream in streams)
-    assert (len(streams), len(truth), truth.sum(), windows) == (58, 365_558, 33_495, 116)
+    record = record_of("run", shared / "data/nab", "-d", "always")
+    sizes = [record["data"][name] for name in ("streams", "events", "anomalies")]
+    assert [*sizes, len(open_dataset(shared / "data/nab").incidents)] == [58, 365_558, 33_495, 116]
+    assert not any("sorted" in note for note in record["notes"])
 
 
 def test_the_pinned_checksums_are_those_of_nab(shared):
@@ -73,7 +72,7 @@ def test_a_yahoo_root_in_all_four_layouts(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(content)
     dataset = open_dataset(tmp_path)
-    chunks = [chunk for stream in dataset.streams for chunk in stream.chunks()]
+    chunks = [chunk for stream in dataset.sources for chunk in stream.batches()]
     assert [(c.values.tolist(), c.truth.tolist()) for c in chunks] == [([[5], [6]], [0, 1])] * 4
     assert dataset.skipped == ["A4Benchmark/A4Benchmark_all.csv"]
 
@@ -95,8 +94,8 @@ def test_the_demo_follows_its_seed():
 def test_shuttle_is_what_river_reads():
     from river import datasets
 
-    (stream,) = open_dataset("shuttle").streams
-    chunk = next(stream.chunks())
+    (stream,) = open_dataset("shuttle").sources
+    chunk = next(stream.batches())
     rows = list(datasets.Shuttle().take(100))
     assert chunk.values[:100].tolist() == [list(x.values()) for x, _ in rows]
     assert chunk.truth[:100].tolist() == [y for _, y in rows]

@@ -12,22 +12,13 @@ import pytest
 from scipy.stats import spearmanr
 
 import streamgauge as sg
-from streamgauge.engine import specs
-from streamgauge.experiments.live.monitor import Settings
-from streamgauge.experiments.live.watch import Watch
+from tests import commands
 
 DATA = Path(__file__).parent / "data"
 EXPECTED = json.loads((DATA / "format_1.json").read_text())
 BEFORE, AFTER = range(300), range(300, 340)
 DETECTORS = [name for name in EXPECTED if name.lower().endswith(("novelty", "hst", "trees"))]
-WATCH = {
-    "key": "host",
-    "id": "id",
-    "window": 20,
-    "max_pending": 50,
-    "assume_normal": True,
-    "max_keys": 100_000,
-}
+WATCH = "--key host --id id --window 20 --max-pending 50 --assume-normal --max-keys 100000"
 
 
 def event(i):
@@ -83,9 +74,8 @@ def watched(path, checkpoint, events):
     """The last snapshot of a stream of the first so many events, with labels 20 late."""
     rows = (f"{i};{event(i)[3]};{event(i)[2]};\n{i - 20};;;{event(i)[0]}\n" for i in range(events))
     path.write_text("id;host;value;label\n" + "".join(rows).replace(".", ","))
-    shown, settings = [], Settings(detector=specs.parse("gaussian:window=9,threshold=1"), **WATCH)
-    Watch(path, settings, print, checkpoint).run(shown.append, lambda: False, follow=False)
-    last = shown[-1]
+    options = [*WATCH.split(), "-d", "gaussian:window=9,threshold=1", "--checkpoint", checkpoint]
+    last, _ = commands.watched(path, *options)
     return [last["events"], last["roc_auc"], *(last[v]["f1"] for v in ("pooled", "total", "mean"))]
 
 

@@ -1,12 +1,10 @@
-"""The readers under `watch`: lines from a changing file, and events from lines."""
+"""The reader under `watch`: events from lines."""
 
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
-from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamgauge as sg
-from streamgauge.experiments.live.monitor import Settings
 from streamgauge.sources.live import json_fields
-from streamgauge.sources.live.follow import MAX_LINE, Block, Followed
-from streamgauge.sources.live.reader import Reader
+from streamgauge.sources.live.follow import MAX_LINE, Block
+from streamgauge.sources.live.reader import Reader, Wanted
+from streamgauge.sources.roles import Columns, Field
 
-FIELDS = {"truth": ["label", "y"], "key": ["host"]}
+FIELDS = [Field("truth", ("label", "y")), Field("key", ("host",))]
 
 
 def block(data, first=1):
@@ -83,12 +81,11 @@ def test_mangled_lines_with_bounds_checks(tmp_path):
     assert subprocess.run([sys.executable, "-c", code], env=env, cwd=root).returncode == 0
 
 
-def read(text, **settings):
-    reader = Reader(Settings(**settings).fields(), "in", lambda message: None)
-    data = text if isinstance(text, bytes) else text.encode()
-    events, faults = reader.read(block(data))
-    reader.check_started()
-    return events, faults
+def read(text, key=None, timed=False):
+    roles = ["truth", "alarm", "score", "time"][: 3 + timed]
+    wanted = Wanted(Columns(key=(key,) if key else ()), roles, timed)
+    reader = Reader("in", wanted, lambda preview: wanted, lambda message: None)
+    return reader.read(block(text if isinstance(text, bytes) else text.encode()), last=True)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +101,7 @@ def read(text, **settings):
     ],
 )
 def test_streams_as_people_write_them(text):
-    events, faults = read(text, key="host", window=timedelta(1))
+    events, faults = read(text, key="host", timed=True)
     assert (faults, events.keys.to_pylist()) == ({}, ["a", "é"])
     assert (events.truth.tolist(), events.times.tolist()) == ([1, 0], [60, 120])
     np.testing.assert_array_equal(events.scores, [1.5, np.nan])
@@ -112,7 +109,7 @@ def test_streams_as_people_write_them(text):
 
 def test_epoch_times_in_smaller_units():
     text = "label,alarm,time\n" + "".join(f"1,1,1700000000{'000' * i}\n" for i in range(4))
-    assert read(text, window=timedelta(1))[0].times.tolist() == [1.7e9] * 4
+    assert read(text, timed=True)[0].times.tolist() == [1.7e9] * 4
 
 
 def test_keys_that_are_not_utf8_stay_apart():
@@ -157,95 +154,12 @@ def test_a_bad_csv_line_is_named_and_its_neighbours_are_read(line, why):
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        ("y,p\n1,1\n", "no UTF-8 CSV header"),
+        ("title\n", "no UTF-8 CSV header"),
         ("label,alarm\n1,1\n".encode("utf-16"), "no UTF-8 CSV header"),
-        ("label,alarm,machine\n1,1,a\n", 'line 1: no column "host"; name it with --key'),
-        ("label,alarm,host\r1,1,a\r\n", "CR alone"),
+        ("label,alarm,machine\n1,1,a\n", 'no column "host", only .* name it with --key'),
         ("label,truth,alarm,host\n", "could each be meant"),
     ],
 )
 def test_a_header_that_will_not_do_stops_the_stream(text, why):
     with pytest.raises(sg.DataError, match=why):
         read(text, key="host")
-
-
-class Log:
-    """A file that a test writes and a `Followed` reads, with a restart at will."""
-
-    def __init__(self, folder):
-        self.path, self.warnings, self.clock = folder / "events.log", [], 0
-        self.path.touch()
-        self.lines = Followed(self.path, None, follow=True, lost=self.warnings.append)
-
-    def write(self, text, suffix=""):
-        with self.named(suffix).open("a") as file:
-            file.write(text)
-        self.clock += 1
-        os.utime(self.named(suffix), (self.clock, self.clock))
-
-    def named(self, suffix):
-        return self.path.with_name(self.path.name + suffix)
-
-    def restart(self, position):
-        self.lines.close()
-        self.lines = Followed(self.path, position, follow=True, lost=self.warnings.append)
-
-    def read(self, size=1 << 16):
-        return b"".join(self.lines.read(size, 0).data for _ in range(40)).decode()
-
-
-@pytest.fixture
-def log(tmp_path):
-    log = Log(tmp_path)
-    yield log
-    log.lines.close()
-
-
-def test_a_half_written_line_waits(log):
-    log.write("one\ntw")
-    assert log.read() == "one\n"
-    log.restart(log.lines.position())
-    log.write("o\n")
-    assert log.lines.read(100, 0) == Block(b"two\n", 2, 1)
-
-
-def test_an_endless_line_is_not_kept(log):
-    log.write("x" * 5 * MAX_LINE + "\nnext\n")
-    long, short = log.read(MAX_LINE // 4).splitlines()
-    assert (MAX_LINE < len(long) < 2 * MAX_LINE, short) == (True, "next")
-
-
-@pytest.mark.parametrize("restart", [False, True])
-@pytest.mark.parametrize("how", ["rename", "rename twice", "copy and empty"])
-def test_rotation_loses_and_repeats_nothing(log, how, restart):
-    log.write("a\nb\n")
-    assert log.read() == "a\nb\n"
-    position = log.lines.position()
-    log.write("c")
-    (shutil.copy if how == "copy and empty" else os.rename)(log.path, log.named(".2"))
-    log.path.write_text("")
-    if how == "rename twice":
-        log.write("d\n")
-        log.path.rename(log.named(".1"))
-    log.write("e\nf\ng\n" if how == "rename twice" else "d\ne\nf\ng\n")
-    if restart:
-        log.restart(position)
-    assert (log.read().split(), log.warnings) == (list("cdefg"), [])
-
-
-def test_a_writer_may_go_on_in_the_renamed_file(log):
-    log.path.rename(log.named(".1"))
-    assert log.read() == ""
-    log.path.touch()
-    assert log.read() == ""
-    log.write("old\n", ".1")
-    log.write("new\n")
-    assert log.read() == "old\nnew\n"
-
-
-def test_a_file_that_is_gone_is_reported(log):
-    log.write("a\n")
-    log.read()
-    log.path.write_text("longer\n")
-    assert log.read() == "longer\n"
-    assert "up to line 1 is gone" in log.warnings[0]

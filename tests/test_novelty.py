@@ -152,8 +152,8 @@ def test_a_damaged_count_is_refused_before_it_is_used_as_an_index(place):
 
 def test_the_published_nab_scores(shared):
     steps = []
-    for stream in sorted(open_dataset(shared / "data/nab").streams, key=lambda s: s.name):
-        chunks = list(stream.chunks())
+    for stream in sorted(open_dataset(shared / "data/nab").sources, key=lambda s: s.name):
+        chunks = list(stream.batches())
         values = np.concatenate([chunk.values for chunk in chunks])
         truth = np.concatenate([chunk.truth for chunk in chunks])
         steps.append(metrics.nab_steps(truth, Novelty().run(values).scores))

@@ -17,7 +17,7 @@ from sklearn import metrics as sk
 
 import streamgauge as sg
 from streamgauge.detectors import Gaussian, OeSNN
-from streamgauge.sources import streams
+from streamgauge.sources import memory
 from streamgauge.sources.benchmarks import demo
 from tests.commands import command, record_of
 
@@ -41,7 +41,7 @@ def figures(record):
 def test_the_record_equals_scikit_learn_on_each_fresh_detector():
     record = record_of("run", "-d", "oesnn:window=100", "-d", "gaussian", "-d", "gaussian")
     names = [result["name"] for result in record["results"]]
-    assert names == ["oesnn:window=100", "gaussian", "gaussian", "always", "random"]
+    assert names == ["oesnn:window=100", "gaussian", "gaussian (2)", "always", "random"]
 
     result = record["results"][0]
     pairs = {s.name: (s.truth, OeSNN(window=100).run(s.values).alarms) for s in demo.streams()}
@@ -56,7 +56,7 @@ def test_the_record_equals_scikit_learn_on_each_fresh_detector():
 def test_chunking_and_workers_change_nothing(monkeypatch):
     arguments = "run", "-d", "oesnn", "-d", "river:GaussianScorer", "--metrics", "all"
     processes = figures(record_of(*arguments, "--jobs", 2))
-    monkeypatch.setattr(streams, "_ROWS", 97)
+    monkeypatch.setattr(memory, "BATCH_ROWS", 97)
     assert figures(record_of(*arguments, "--jobs", 1)) == processes
 
 
@@ -78,7 +78,7 @@ def test_missing_values_and_labels_are_counted(table):
         (["-d", "oesnn:size=3"], 2, "keys: window"),
         (["-d", "oesnn:window=1e12"], 2, "window must be a whole number"),
         (["--value", "disk"], 1, 'no column "disk", only "cpu", "mem", "label"'),
-        (["--value", "label"], 1, "their own column"),
+        (["--value", "label", "--truth", "label"], 2, "named twice"),
         (["--metrics", "f2"], 2, "unknown metric"),
         (["--table", "x.xls"], 2, ".csv or .md"),
         (["--table", "{}"], 2, "would be overwritten"),
@@ -208,12 +208,15 @@ def test_import_and_help_load_nothing_heavy():
 def test_two_processes_share_an_empty_cache_and_a_later_run_compiles_nothing(tmp_path):
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
     run = [*STREAMGAUGE, "run", "-d", "gaussian"]
-    cold = [subprocess.Popen(run, env=env, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    both = {"env": env, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    cold = [subprocess.Popen(run, **both) for _ in range(2)]
     outputs = [process.communicate()[0] for process in cold]
-    warm = subprocess.run(run, env=env, capture_output=True, text=True).stdout
+    warm = subprocess.run(run, **both).stdout
     assert "data saved" in "".join(outputs)
     assert "data saved" not in warm
-    pooled = [[line for line in out.splitlines() if "pooled" in line] for out in (*outputs, warm)]
+    pooled = [
+        [line for line in out.splitlines() if "gaussian has" in line] for out in (*outputs, warm)
+    ]
     assert pooled[0] == pooled[1] == pooled[2] != []
 
 

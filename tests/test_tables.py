@@ -17,8 +17,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamgauge import DataError
+from streamgauge.engine.labellers.by_incident import ByIncident
+from streamgauge.scoring.tickets import Ticket
+from streamgauge.sources.batch import Batch
 from streamgauge.sources.datasets import open_dataset
-from streamgauge.sources.streams import Columns
+from streamgauge.sources.roles import Columns
 
 CLEAN = "timestamp,value,label\n0,1234.5,0\n5,2,1\n0,-0.25,0\n5,7,0\n"
 VALUES, LABELS = [1234.5, 2, -0.25, 7], [0, 1, 0, 0]
@@ -26,11 +29,16 @@ TABLE = pa.table({"timestamp": [0, 5, 0, 5], "value": VALUES, "label": LABELS})
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-def events(path, labels=None, **columns):
-    (stream,) = open_dataset(path, Columns(**columns), labels).streams
-    chunks = list(stream.chunks())
-    values = np.concatenate([chunk.values for chunk in chunks]).squeeze()
-    return values.tolist(), np.concatenate([chunk.truth for chunk in chunks]).tolist()
+def events(path, labels=None, inputs=("value",), **columns):
+    """The values and the truth that the engine's sinks are given."""
+    dataset = open_dataset(path, Columns(**columns), labels, inputs)
+    (source,) = dataset.sources
+    batch = Batch.joined(list(source.batches()))
+    if labels:
+        tickets = {id: Ticket(*span) for id, span in dataset.incidents.items()}
+        batch, _ = ByIncident(1, tickets).admit(batch, np.zeros(len(batch), int), [""])
+    values = batch.values.squeeze() if batch.columns else batch.alarms
+    return values.tolist(), batch.truth.tolist()
 
 
 @pytest.fixture
@@ -97,7 +105,7 @@ def test_every_file_type(saved, tmp_path):
         assert events(path) == (VALUES, LABELS), path
     saved("", "README.md")
     dataset = open_dataset(tmp_path)
-    assert (len(dataset.streams), dataset.skipped) == (8, ["README.md"])
+    assert (len(dataset.sources), dataset.skipped) == (8, ["README.md"])
 
 
 def test_whole_numbers_and_then_a_fraction(saved):
@@ -114,7 +122,7 @@ def test_empty_cells_are_missing_or_unlabelled(saved):
 def test_several_value_columns_leave_out_what_is_no_measurement(saved):
     path = saved(",time,host,cpu,mem,changepoint,Anomaly\n0,1,a,2,3,0,0\n1,2,b,4,5,1,1\n")
     assert events(path) == ([[2, 3], [4, 5]], [0, 1])
-    assert events(path, values=["MEM"], truth="changepoint") == ([3, 5], [0, 1])
+    assert events(path, value=("MEM",), truth="changepoint") == ([3, 5], [0, 1])
 
 
 def test_a_column_named_like_a_label_is_no_input(saved):
@@ -133,7 +141,10 @@ def test_a_column_is_judged_by_its_first_filled_cells(tmp_path, name):
 
 
 def test_a_usual_name_may_be_given_another_role(saved):
-    assert events(saved("t,p\n1,0\n0,1\n"), truth="t", alarm="p", outputs=True) == ([0, 1], [1, 0])
+    assert events(saved("t,p\n1,0\n0,1\n"), truth="t", alarm="p", inputs=["alarm"]) == (
+        [0, 1],
+        [1, 0],
+    )
 
 
 def test_typed_columns_as_other_tools_write_them(tmp_path):
@@ -179,7 +190,6 @@ REFUSED = {
     "comma may mark decimals or thousands": 'value,label\n"1,234",0\n',
     'other rows mark decimals with ","': "value;label\n1,5;0\n2.5;0\n",
     "a row of totals": CLEAN + "Total,1243.25,1\n",
-    "no label column.*--truth": "timestamp,value\n1,2\n",
     '"label" and "anomaly" could each be meant': "value,label,anomaly\n1,0,0\n",
     "not UTF-8": CLEAN.encode("utf-16"),
     "header but no rows": "cpu,label\n",
@@ -265,7 +275,7 @@ def test_an_unnamed_index_of_dates_is_the_time(saved, tmp_path):
     ("time", "message"),
     [
         ("01/02/2024", "day or month"),
-        ("45335.4", "seconds since 1970"),
+        ("45335.4", "--time-unit d"),
         ("09:30", "time is needed"),
     ],
 )

@@ -26,9 +26,7 @@ from sklearn.metrics import roc_auc_score
 import streamgauge as sg
 from streamgauge.cli import app
 from streamgauge.detectors import Gaussian
-from streamgauge.engine import specs
-from streamgauge.experiments.live.monitor import Settings
-from streamgauge.experiments.live.watch import Watch
+from tests.commands import watched
 
 HIT = b'{"label": 1, "alarm": true, "host": "a"}\n'
 NASTY = 'x"} 1\nevil{a="\\ [bold]\x1b[2J'
@@ -63,6 +61,12 @@ def figures(snapshot):
     return {name: value for name, value in snapshot.items() if name != "time"}
 
 
+def option(setting):
+    name, value = setting
+    text = f"{value.total_seconds()}s" if isinstance(value, timedelta) else value
+    return "--" + name.replace("_", "-") + ("" if value is True else f"={text}")
+
+
 @pytest.fixture
 def scored(tmp_path):
     """The last snapshot of a file that has had `data` added to it."""
@@ -70,12 +74,13 @@ def scored(tmp_path):
     def run(data, checkpoint=None, **settings):
         with (tmp_path / "events").open("ab") as file:
             file.write(data)
-        shown, run.warnings = [], []
-        job = Watch(tmp_path / "events", Settings(**settings), run.warnings.append, checkpoint)
-        job.run(shown.append, lambda: False, follow=False)
-        if not checkpoint:
-            (tmp_path / "events").unlink()
-        return figures(shown[-1])
+        settings |= {"checkpoint": checkpoint} if checkpoint else {}
+        try:
+            last, run.warnings = watched(tmp_path / "events", *map(option, settings.items()))
+        finally:
+            if not checkpoint:
+                (tmp_path / "events").unlink()
+        return last
 
     return run
 
@@ -85,7 +90,7 @@ def scored(tmp_path):
 )
 def test_each_key_has_its_own_detector_and_scorers(scored, way):
     rows = events(2000)
-    last = scored(jsonl(rows), key="host", detector=specs.parse("gaussian:window=20"), **way)
+    last = scored(jsonl(rows), key="host", detector="gaussian:window=20", **way)
     detectors = {host: Gaussian(window=20) for host in "abc"}
     runs = {host: sg.EventScorer() for host in "abc"}
     expected, scores = sg.KeyedScorer(**way), []
@@ -95,7 +100,7 @@ def test_each_key_has_its_own_detector_and_scorers(scored, way):
         runs[row["host"]].update(row["label"], alarm)
         scores.append(score)
     assert (last["pooled"], last["late"]) == (expected.pooled.to_dict(), expected.late)
-    assert last["mean"] == pytest.approx(expected.mean)
+    assert last["mean"] == expected.mean
     assert last["roc_auc"] == pytest.approx(roc_auc_score([row["label"] for row in rows], scores))
     assert last["event_wise"]["detected"] == sum(run.detected for run in runs.values()) > 0
     assert len(last["worst"]) == 3
@@ -106,7 +111,7 @@ def test_each_key_has_its_own_detector_and_scorers(scored, way):
 
 @pytest.mark.parametrize("by", [100, -100])
 def test_late_early_and_repeated_lines_give_the_same_counts(scored, by):
-    rows, settings = events(2000), {"key": "host", "detector": specs.parse("gaussian")}
+    rows, settings = events(2000), {"key": "host", "detector": "gaussian"}
     on_time = scored(jsonl(rows), **settings)
     twice = [line for line in late(rows, by) for _ in range(2)]
     joined = scored(jsonl(twice), id="id", **settings)
@@ -137,9 +142,9 @@ def test_every_line_is_accounted_for(scored):
         {"host": "c", "alarm": 1, "label": 1},
     ]
     last = scored(jsonl(rows) + b"{\n" * 500 + HIT, key="host", max_keys=2)
-    names = "events", "unlabelled", "missing", "without_alarm", "over_key_limit", "malformed"
-    assert [last[name] for name in names] == [4, 1, 1, 1, 1, 500]
-    assert (last["pooled"]["fn"], last["pooled"]["tp"]) == (1, 1)
+    names = "events", "unlabelled", "missing", "without_alarm", "dropped_keys", "malformed"
+    assert [last[name] for name in names] == [5, 1, 1, 1, 2, 500]
+    assert (last["total"]["fn"], last["total"]["tp"]) == (1, 2)
     assert "--max-keys" in scored.warnings[0]
     assert "events, line 5: not JSON" in scored.warnings[1]
     assert len(scored.warnings) < 20
@@ -147,7 +152,7 @@ def test_every_line_is_accounted_for(scored):
 
 
 def test_a_river_detector_runs_but_cannot_be_saved(scored, tmp_path):
-    detector = specs.parse("river:GaussianScorer")
+    detector = "river:GaussianScorer"
     assert scored(jsonl(events(500)), detector=detector)["roc_auc"] > 0.6
     with pytest.raises(sg.UsageError, match="only pickle"):
         scored(b"", tmp_path / "state", detector=detector)
@@ -157,7 +162,7 @@ def test_a_river_detector_runs_but_cannot_be_saved(scored, tmp_path):
 @pytest.mark.parametrize("form", ["json", "csv"])
 def test_a_stop_in_the_middle_of_any_line_changes_nothing(scored, tmp_path, form):
     rows = events(600)
-    settings = {"key": "host", "detector": specs.parse("hst:window=20"), "window": 30}
+    settings = {"key": "host", "detector": "hst:window=20", "window": 30}
     if form == "json":
         data = jsonl(late(rows))
         settings |= {"id": "id", "max_pending": 150, "assume_normal": True}
@@ -172,10 +177,10 @@ def test_a_stop_in_the_middle_of_any_line_changes_nothing(scored, tmp_path, form
 
 
 @pytest.mark.parametrize(
-    "other", [{"window": 6}, {"key": "host"}, {"detector": specs.parse("gaussian:window=9")}]
+    "other", [{"window": 6}, {"key": "host"}, {"detector": "gaussian:window=9"}]
 )
 def test_other_settings_are_refused(scored, tmp_path, other):
-    settings, state = {"window": 5, "detector": specs.parse("gaussian")}, tmp_path / "state"
+    settings, state = {"window": 5, "detector": "gaussian"}, tmp_path / "state"
     scored(jsonl(events(10)), state, **settings)
     before = state.read_bytes()
     with pytest.raises(sg.UsageError, match=f"other settings: --{next(iter(other))} was"):
@@ -192,12 +197,11 @@ def test_bare_values_get_the_default_detector_across_restarts(scored, tmp_path, 
         data = ("Title\nhost;Value;label\n" + "".join(lines)).encode()
     elif form == "labels first":
         data, settings = jsonl(late(rows, -100)), settings | {"id": "id"}
-    named = scored(data, detector=specs.parse("novelty"), **settings)
+    named = scored(data, detector="novelty", **settings)
     for part in data[:200], data[200:9000], data[9000:]:
         last = scored(part, tmp_path / "state", **settings)
     assert last == named
     assert (last["detector"], last["events"]) == ("novelty", 900)
-    assert "novelty runs on the values" in scored.warnings[0]
 
 
 def test_a_value_beside_an_alarm_or_a_score_gets_no_detector(scored):
@@ -211,14 +215,14 @@ def test_a_misspelt_field_is_pointed_out(scored, role):
     scored(line)
     assert scored.warnings == []
     scored(line, **{role: "typo"})
-    assert [warning.split(": ")[1] for warning in scored.warnings] == [
+    assert [warning.split(": ")[2] for warning in scored.warnings] == [
         f'no "typo" so far; see --{role}'
     ]
 
 
-def test_a_compressed_file_is_refused_for_what_it_is(scored):
-    with pytest.raises(sg.DataError, match="is compressed; unpack"):
-        scored(gzip.compress(jsonl(events(500)), mtime=0))
+def test_a_compressed_file_cannot_be_followed(scored, tmp_path):
+    with pytest.raises(sg.DataError, match=r"is compressed; .*unpack"):
+        scored(gzip.compress(jsonl(events(500)), mtime=0), tmp_path / "state")
 
 
 class Process:
@@ -361,7 +365,7 @@ def test_a_full_disk_is_an_error_and_the_last_checkpoint_stays(watch, tmp_path):
         ("--checkpoint notes", 1, "notes: not a file saved by streamgauge"),
         ("--window 5x", 2, "--window must be a length of time"),
         ("--assume-normal", 2, "give --id"),
-        ("--id id --assume-normal --wait 1h --window 5m", 2, "hiding false alarms"),
+        ("--threshold 1 --threshold 2", 2, "--threshold is given twice"),
     ],
 )
 def test_refusals(watch, tmp_path, arguments, status, message):
@@ -371,12 +375,12 @@ def test_refusals(watch, tmp_path, arguments, status, message):
     assert message in errors
 
 
-def test_several_values_get_half_space_trees(watch):
+def test_several_values_get_the_default_for_several(watch):
     process = watch("--value", "a", "--value", "b")
     process.send(jsonl([{"a": 1, "b": 2, "label": 0}]))
     status, last, errors = process.finish()
-    assert (status, last["detector"], last["events"]) == (0, "hst", 1)
-    assert "hst runs on the values" in errors
+    assert (status, last["detector"], last["events"]) == (0, "shape", 1)
+    assert "shape runs on the values" in errors
 
 
 def test_the_terminal_view_shows_keys_as_text(watch):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from streamgauge.saving import save as save
     from streamgauge.scoring.curve import curve as curve
     from streamgauge.scoring.events import EventScorer as EventScorer
+    from streamgauge.scoring.incidents import Incidents as Incidents
     from streamgauge.scoring.keyed import KeyedScorer as KeyedScorer
     from streamgauge.scoring.late import LateLabels as LateLabels
     from streamgauge.scoring.multiclass import MulticlassScorer as MulticlassScorer
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "DataError": "_errors",
     "EventScorer": "scoring.events",
+    "Incidents": "scoring.incidents",
     "KeyedScorer": "scoring.keyed",
     "LateLabels": "scoring.late",
     "MulticlassScorer": "scoring.multiclass",
@@ -40,7 +42,7 @@ _HOMES = {
     "load": "saving",
     "save": "saving",
 }
-_MODULES = ("detectors", "jit", "logs", "metrics", "river")
+_MODULES = ("detectors", "jit", "logs", "metrics", "river", "testing")
 
 __all__ = list(_HOMES)
 

@@ -4,6 +4,7 @@ A time becomes whole microseconds since 1970, so that the edge of a window is ex
 whether it is absolute (epoch seconds, an aware datetime) or on some unknown clock (a naive one).
 """
 
+import math
 import re
 from datetime import UTC, datetime, timedelta
 from numbers import Real
@@ -16,8 +17,17 @@ from streamgauge._arrays import as_vector
 from streamgauge._errors import DataError, UsageError
 
 MICROSECOND = timedelta(microseconds=1)
+DAY = 86_400.0  # seconds
+EARLIEST_DATE = 1e8  # In 1973. A smaller time is a count of rows or of seconds, and no date.
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604_800}
+_UNITS = {
+    **dict.fromkeys(["ms"], 0.001),
+    **dict.fromkeys(["s", "sec", "second", "seconds"], 1),
+    **dict.fromkeys(["m", "min", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hour", "hours"], 3600),
+    **dict.fromkeys(["d", "day", "days"], DAY),
+    **dict.fromkeys(["w", "week", "weeks"], 7 * DAY),
+}
 _EPOCH = {True: datetime(1970, 1, 1, tzinfo=UTC), False: datetime(1970, 1, 1)}
 # The year 10,000. Milliseconds given as seconds lie beyond it, and would shrink the window.
 _MAX_SECONDS = 253_402_300_800
@@ -40,6 +50,28 @@ def milliseconds(duration: str | float | timedelta, name: str) -> int:
     if parts and (unit := _UNITS.get(parts[2] or "s")) and 0.001 <= float(parts[1]) * unit <= 1e10:
         return round(float(parts[1]) * unit * 1000)
     raise UsageError(f"{name} must be a length of time such as 30s, 5m, 2h or 1d, not {duration!r}")
+
+
+def events_or_span(text: str, option: str) -> int | timedelta:
+    """A number of events, such as "100", or a length of time, such as "5m"."""
+    if text[-1:].isalpha():
+        return timedelta(milliseconds=milliseconds(text, option))
+    if not (text.isdecimal() and len(text) < 19):
+        raise UsageError(f"{option} must be a number of events, or a time such as 5m, not {text!r}")
+    return int(text)
+
+
+def as_moment(seconds: float) -> str | float | None:
+    """A time as JSON shows it: ISO 8601 for a date, a number for any other, and None for none.
+
+    >>> as_moment(1.7e9), as_moment(12.0), as_moment(float("inf"))
+    ('2023-11-14T22:13:20Z', 12, None)
+    """
+    if EARLIEST_DATE <= seconds < _MAX_SECONDS:
+        return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+    if not math.isfinite(seconds):
+        return None
+    return int(seconds) if seconds == int(seconds) else float(seconds)
 
 
 def as_time(t: Any, name: str = "t") -> tuple[int, bool]:

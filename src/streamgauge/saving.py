@@ -43,6 +43,7 @@ _KINDS = {
     "Bank": "streamgauge.detectors.keyed:Bank",
     "EventScorer": "streamgauge:EventScorer",
     "Keyed": "streamgauge.detectors:Keyed",
+    "Incidents": "streamgauge:Incidents",
     "KeyedScorer": "streamgauge:KeyedScorer",
     "LateLabels": "streamgauge:LateLabels",
     "LogReader": "streamgauge.logs:LogReader",

@@ -10,7 +10,9 @@ import typer
 
 from streamgauge import __version__
 from streamgauge._errors import DataError, UsageError
+from streamgauge._secrets import without_secrets
 from streamgauge.cli import augment, cases, logs, series, watch
+from streamgauge.cli.options import StrictCommand
 from streamgauge.report.table import printable
 
 app = typer.Typer(
@@ -20,13 +22,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(series.run)
-app.command()(series.score)
-app.command()(logs.logs)
-app.command()(augment.augment)
-app.command()(cases.cases)
-app.command()(watch.watch)
-app.command()(series.demo)
+for command in (
+    series.run,
+    series.score,
+    watch.watch,
+    logs.logs,
+    augment.augment,
+    cases.cases,
+    series.demo,
+):
+    app.command(cls=StrictCommand)(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -58,5 +63,5 @@ def main() -> None:
             message = where + error.strerror
         else:
             message = "out of memory" if isinstance(error, MemoryError) else str(error)
-        print("error:", printable(" ".join(message.splitlines())), file=sys.stderr)
+        print("error:", printable(without_secrets(" ".join(message.splitlines()))), file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

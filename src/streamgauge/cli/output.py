@@ -2,17 +2,25 @@
 
 import json
 import shlex
+import shutil
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from streamgauge._errors import UsageError
 from streamgauge._files import replacing
+from streamgauge._secrets import without_secrets
+from streamgauge.report.table import printable
+
+if TYPE_CHECKING:
+    from streamgauge.engine.sinks.alerts import Alert
+    from streamgauge.experiments.record import Record
 
 Json = Annotated[bool, Option("--json", help="Print the result record instead of tables.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Write result.json and details here.")]
@@ -33,6 +41,7 @@ class Output:
     out: Path | None = None
     table: Path | None = None
     report: Path | None = None
+    alerts: str | None = None  # With "-", they take standard output, and the tables standard error.
 
     def __post_init__(self) -> None:
         if self.table and self.table.suffix.lower() not in (".csv", ".md"):
@@ -41,19 +50,60 @@ class Output:
             raise UsageError(f"--report writes .html, not {self.report.name}")
         if self.out and self.out.exists() and not self.out.is_dir():
             raise UsageError(f"--out needs a folder, and {self.out} is a file")
-        for file in filter(None, (self.table, self.report)):
+        if self.json and self.alerts == "-":
+            raise UsageError("--json and --alerts - cannot share standard output")
+        for file in filter(None, (self.table, self.report, self._alert_file)):
             if file.is_dir() or not (file.parent.is_dir() or file.parent == self.out):
                 raise UsageError(f"cannot write {file}: it must be a file in a folder that exists")
 
+    @property
+    def _alert_file(self) -> Path | None:
+        return Path(self.alerts) if self.alerts and self.alerts != "-" else None
+
     def spare(self, *inputs: Path | None) -> None:
         """Refuse to write over any of `inputs`."""
-        targets = (self.table, self.report, self.out and self.out / RESULT)
+        targets = (self.table, self.report, self._alert_file, self.out and self.out / RESULT)
         written = {path.resolve() for path in targets if path}
         for path in inputs:
             if path and path.resolve() in written:
                 raise UsageError(f"{path} is an input, and would be overwritten")
 
-    def deliver(self, record: dict[str, Any], **on_screen: Any) -> None:
+    @contextmanager
+    def staged(self, name: str | None) -> Iterator[Path | None]:
+        """A draft that becomes that folder of `out` when it is whole. Only our own is replaced."""
+        from streamgauge.sources.files import OUTPUT_MARK
+
+        if not (self.out and name):
+            yield None
+            return
+        folder = self.out / name
+        if folder.exists() and not (
+            (folder / OUTPUT_MARK).exists() and (self.out / RESULT).exists()
+        ):
+            raise UsageError(
+                f"{folder} is in the way, and is not from an earlier run; use another --out"
+            )
+        home = next(parent for parent in folder.absolute().parents if parent.exists())
+        with tempfile.TemporaryDirectory(prefix=".streamgauge-", dir=home) as scratch:
+            draft = Path(scratch, "new")
+            draft.mkdir()
+            (draft / OUTPUT_MARK).touch()
+            yield draft
+            self.out.mkdir(parents=True, exist_ok=True)
+            if folder.exists():
+                shutil.move(folder, Path(scratch, "old"))
+            draft.rename(folder)
+
+    def write_alerts(self, alerts: "Sequence[Alert]") -> None:
+        from streamgauge.engine.sinks.alerts import as_line
+
+        if file := self._alert_file:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            _write(file, "".join(map(as_line, alerts)))
+        else:
+            sys.stdout.writelines(map(as_line, alerts))
+
+    def deliver(self, record: "Record", **on_screen: Any) -> None:
         """Write the files that were asked for, then print the result.
 
         `on_screen` replaces parts of the record for the terminal, which has less room.
@@ -62,7 +112,7 @@ class Output:
 
         from streamgauge.report import export, tables, terminal
 
-        record["invocation"] = shlex.join(["streamgauge", *sys.argv[1:]])
+        record["invocation"] = shlex.join(["streamgauge", *map(without_secrets, sys.argv[1:])])
         stored = {key: value for key, value in record.items() if key != "traces"}
         if self.out:
             self.out.mkdir(parents=True, exist_ok=True)
@@ -77,7 +127,7 @@ class Output:
         if self.json:
             print(_as_json(stored), end="", flush=True)
         else:
-            terminal.show(tables.tables(record | on_screen), record["notes"], Console())
+            terminal.show_record(record | on_screen, Console(stderr=self.alerts == "-"))
 
 
 def _as_json(record: dict[str, Any]) -> str:
@@ -109,3 +159,7 @@ def progress_bar(unit: str = "events") -> Iterator[Callable[[int, int, int], Non
             bar.update(task, completed=done, total=total, description=so_far)
 
         yield update
+
+
+def warn(message: str) -> None:
+    print("warning:", printable(without_secrets(message)), file=sys.stderr, flush=True)

@@ -73,7 +73,7 @@ class Spec:
         elif isinstance(built, Windowed):
             outer = {"window": built.window, "train": built.train, "seed": built.seed}
             values = makers.own_settings(built.model) | outer
-        elif makers.is_rivers(built.model):
+        elif isinstance(built, Adapter) and makers.is_rivers(built.model):
             values = built.model._get_params()
         else:
             values = {**self.defaults, **self.parameters}
@@ -235,10 +235,6 @@ def default_detector(width: int, seed: int = 0) -> Spec:
     """Our best detector for one series, or for several columns."""
     several = "shape" if "shape" in BY_NAME else "hst"
     return parse("novelty" if width == 1 else several, seed)
-
-
-def default_for(stream: Any, seed: int = 0) -> Spec:
-    return default_detector(len(next(stream.chunks()).columns), seed)
 
 
 def sklearn_class(name: str) -> Any:

@@ -18,7 +18,8 @@ from streamgauge.logs.sessions import ANOMALY, NORMAL, UNLABELLED
 from streamgauge.scoring.labels import as_label
 from streamgauge.sources import cells, lines
 from streamgauge.sources.files import TABLE_SUFFIXES, kind
-from streamgauge.sources.tables.table import TRUTH, Table
+from streamgauge.sources.roles import TRUTH
+from streamgauge.sources.tables.table import Table
 
 KEY = ("BlockId", "block_id", "block id", "SessionId", "session_id", "session")
 EVENT = ("EventId", "event_id", "event id")

@@ -20,7 +20,8 @@ from streamgauge.logs.reader import line_labels
 from streamgauge.logs.sessions import UNLABELLED, LineEvents, Sessions, Vocabulary
 from streamgauge.sources import cells
 from streamgauge.sources.cells import texts
-from streamgauge.sources.tables.table import TRUTH, Table
+from streamgauge.sources.roles import TRUTH
+from streamgauge.sources.tables.table import Table
 
 SEQUENCE = ("Sequence", "EventSequence")
 CONTENT = ("Content", "message", "msg")

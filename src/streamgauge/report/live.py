@@ -3,24 +3,29 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamgauge.experiments.live.monitor import Snapshot
+from streamgauge.engine.sinks.conventions import BACKWARDS_AUC, LOW
+from streamgauge.experiments.live.settings import WatchSettings
+from streamgauge.experiments.live.snapshot import LaneFigures, Snapshot
 from streamgauge.experiments.record import COLUMNS
+from streamgauge.report.alerts import alert_tables, incident_tables
 from streamgauge.report.table import Table, figure, title
 
 EVENT_WISE = ("event_recall", "event_f1", "delay")
 _KEY_WIDTH = 24
+_MISSED = 3  # Incidents listed for each lane.
 COUNTS = {
     "malformed": "Malformed lines",
     "unlabelled": "Events with no label, not scored",
     "missing": "Events with a missing value, scored as no alarm",
     "without_alarm": "Events with a score but no alarm, used for ROC AUC only; see --threshold",
     "late": "Events too old for the window",
-    "over_key_limit": "Events of keys past --max-keys, not scored",
+    "over_key_limit": "Events of keys past --max-keys that an earlier release did not score",
+    "dropped_keys": "Idle keys that made room for new ones; their events stay in the totals",
     "pending": "Predictions waiting for a label",
     "pending_labels": "Labels waiting for a prediction",
     "expired": "Predictions that got no label in time",
     "expired_labels": "Labels that got no prediction in time",
-    "too_late": "Labels that came after their prediction had expired",
+    "too_late": "Labels that came after their events had been forgotten",
     "duplicates": "Repeated predictions or labels, ignored",
 }
 
@@ -34,42 +39,68 @@ def _short(key: str) -> str:
     return key if len(key) <= _KEY_WIDTH else f"{key[: half - 1]}…{key[-half:]}"
 
 
-def tables(snapshot: Snapshot, name: str, scope: str | None) -> list[Table]:
-    """`scope` names the window or half-life, if there is one."""
-    rows = [(scope or "all events", snapshot["pooled"])]
-    if "mean" in snapshot:
-        rows.append((f"mean of {snapshot['mean']['keys']:,} keys", snapshot["mean"]))
-    if scope:
-        rows.append(("all events", snapshot["total"]))
+def lanes(snapshot: Snapshot) -> list[tuple[str, LaneFigures]]:
+    """Each lane's name and figures."""
+    return [(lane["detector"] or "alarms", lane) for lane in snapshot.get("detectors", [snapshot])]
+
+
+def _scope(settings: WatchSettings) -> str | None:
+    if settings.window:
+        return f"last {settings.window}"
+    return f"half-life {settings.half_life:g}" if settings.half_life else None
+
+
+def tables(snapshot: Snapshot, name: str, settings: WatchSettings) -> list[Table]:
+    scope, named = _scope(settings), lanes(snapshot)
+    rows: list[tuple[str, dict[str, Any]]] = []
+    for lane, figures in named:
+        views = [(scope or "all events", figures["pooled"])]
+        if "mean" in figures:
+            views.append((f"mean of {figures['mean']['keys']:,} keys", figures["mean"]))
+        if scope:
+            views.append(("all events", figures["total"]))
+        rows += [(f"{lane}: {view}" if len(named) > 1 else view, row) for view, row in views]
     rows.append(("always alarming", {"f1": snapshot["always_f1"]}))
-    source = f"{snapshot['detector']} on {name}" if snapshot["detector"] else name
+    source = (
+        f"{snapshot['detector']} on {name}" if snapshot["detector"] and len(named) == 1 else name
+    )
     main = Table(
-        f"{source}: {snapshot['events']:,} event{'s' * (snapshot['events'] != 1)}",
+        f"{source}: {snapshot['events']:,} event{'' if snapshot['events'] == 1 else 's'}",
         ["", *map(title, COLUMNS)],
         [[view, *_figures(row, COLUMNS)] for view, row in rows],
     )
     cells, metrics = ("tp", "fp", "fn"), COLUMNS[:3]
     worst = Table(
-        "Worst keys",
+        "Worst keys" + (f" of {named[0][0]}" if len(named) > 1 else ""),
         ["Key", *map(title, metrics), *map(str.upper, cells)],
         [
             [_short(row["key"]), *_figures(row, metrics), *(f"{row[c]:,.0f}" for c in cells)]
             for row in snapshot.get("worst", ())
         ],
     )
-    return [table for table in (main, worst) if table.rows]
+    alerts = alert_tables([(lane, one["alerts"]) for lane, one in named if "alerts" in one], 0)
+    incidents = [(lane, one["incidents"]) for lane, one in named if "incidents" in one]
+    found = main, worst, *alerts, *incident_tables(incidents, _MISSED)
+    return [table for table in found if table.rows]
 
 
-def notes(snapshot: Snapshot, auc_window: int) -> Iterator[str]:
+def counts(snapshot: Snapshot) -> dict[str, Any]:
+    """The snapshot's counts and its labels' together."""
+    return {**snapshot, **snapshot.get("labels", {})}
+
+
+def notes(snapshot: Snapshot, settings: WatchSettings) -> Iterator[str]:
     if snapshot["roc_auc"] is not None:
-        yield f"ROC AUC of the last {auc_window:,} scores: {snapshot['roc_auc']:.3f}"
+        yield f"ROC AUC of the last {settings.auc_window:,} scores: {snapshot['roc_auc']:.3f}"
     if (runs := snapshot.get("event_wise")) and runs["events"]:
         recall, f1, delay = _figures(runs, EVENT_WISE)
         yield (
             f"Runs of anomalies caught: {runs['detected']:,} of {runs['events']:,}; "
             f"event recall {recall}, event F1 {f1}, delay {delay} rows"
         )
-    counts = snapshot | snapshot.get("labels", {})
-    for name, what in COUNTS.items():
-        if counts.get(name):
-            yield f"{what}: {counts[name]:,}"
+    if snapshot["detector"] is None and (snapshot["roc_auc"] or 0.5) < BACKWARDS_AUC:
+        yield f"Note that {LOW}"
+    if snapshot["waiting"]:
+        yield f"Waiting for the input: {snapshot['waiting']}"
+    found = counts(snapshot)
+    yield from (f"{what}: {found[name]:,}" for name, what in COUNTS.items() if found.get(name))

@@ -1,6 +1,7 @@
 """The latest snapshot of `watch`, as Prometheus metrics."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,55 +9,107 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from streamgauge.experiments.live.monitor import Snapshot
-from streamgauge.report.live import COUNTS, EVENT_WISE
+from streamgauge.experiments.live.snapshot import KeyCounts, LaneFigures, Snapshot
+from streamgauge.report.live import COUNTS, EVENT_WISE, counts, lanes
 from streamgauge.report.table import title
 from streamgauge.scoring.formulas import CELLS, METRICS
+from streamgauge.sources.batch import KEY_SEPARATOR
+
+_QUIET_KEYS = 10_000  # Past so many keys, those with no alarm get no counters.
 
 
 class Latest(Collector):
-    """Scrapes come on other threads, so a snapshot is replaced whole and never changed."""
+    """Scrapes come on other threads, so what is published is replaced whole and never changed."""
 
-    snapshot: Snapshot | None = None
+    published: tuple[Snapshot, Sequence[KeyCounts]] | None = None
+
+    def publish(self, snapshot: Snapshot, by_key: Sequence[KeyCounts]) -> None:
+        self.published = snapshot, by_key
 
     def collect(self) -> Iterator[Metric]:
-        if (snapshot := self.snapshot) is None:
+        if self.published is None:
             return
+        snapshot, by_key = self.published
         yield from _counts(snapshot)
-        pooled = {"always_f1": snapshot["always_f1"], "roc_auc": snapshot["roc_auc"]}
-        yield from _gauges("", "of all keys together", [([], _defined(snapshot) | pooled)])
+        yield GaugeMetricFamily(
+            "streamgauge_source_up", "Whether the input can be reached", not snapshot["waiting"]
+        )
+        yield from _alarms(by_key, snapshot["keys"])
+        yield from _gauges("", "of all keys together", [], [([], _pooled(snapshot))])
+        rows = [([name], _pooled(lane) | _incidents(lane)) for name, lane in lanes(snapshot)]
+        yield from _gauges("detector_", "of one detector", ["detector"], rows)
         if "mean" in snapshot:
             mean = snapshot["mean"]
             yield GaugeMetricFamily("streamgauge_keys", "Keys with a scored event", mean["keys"])
-            yield from _gauges("mean_", "averaged over keys", [([], {m: mean[m] for m in METRICS})])
-            rows = [([row["key"]], _defined(row)) for row in snapshot["worst"]]
-            yield from _gauges("key_", "of one key", rows)
+            means = {name: mean[name] for name in METRICS if name not in mean["undefined"]}
+            yield from _gauges("mean_", "averaged over keys", [], [([], means)])
+            rows = [([row["key"]], _defined(row, row)) for row in snapshot["worst"]]
+            yield from _gauges("key_", "of one key", ["key"], rows)
+
+
+def _alarms(lanes: Sequence[KeyCounts], columns: Sequence[str]) -> Iterator[Metric]:
+    labels = ["detector"]
+    for column in columns:
+        label = re.sub(r"\W|^(?=\d|__)", "_", column, flags=re.ASCII).lstrip("_") or "key"
+        labels.append(
+            f"key_{len(labels)}_{label}" if label in labels or label[0].isdigit() else label
+        )
+    for i, name in enumerate(("alarms", "alerts")):
+        family = CounterMetricFamily(
+            f"streamgauge_{name}", f"{name.capitalize()} raised", labels=labels
+        )
+        for lane, keys, by_key in lanes:
+            for key, count in zip(keys, by_key[:, i].tolist(), strict=False):
+                if count or len(keys) <= _QUIET_KEYS:
+                    family.add_metric([lane, *key.split(KEY_SEPARATOR)][: len(labels)], count)
+        yield family
+
+
+def _pooled(lane: LaneFigures) -> dict[str, float | None]:
+    return {
+        **_defined(lane["pooled"], lane),
+        "always_f1": lane["always_f1"],
+        "roc_auc": lane["roc_auc"],
+    }
+
+
+def _incidents(lane: LaneFigures) -> dict[str, float | None]:
+    if (found := lane.get("incidents")) is None:
+        return {}
+    return {
+        "incidents": found["count"],
+        "incidents_caught": found["caught"],
+        "time_to_detect_seconds": found["time_to_detect"],
+        "false_alerts_per_key_day": found["false_alerts_per_key_day"],
+    }
 
 
 def _counts(snapshot: Snapshot) -> Iterator[Metric]:
-    counts = snapshot | snapshot.get("labels", {})
+    found = counts(snapshot)
     for name, what in {"events": "Events read", **COUNTS}.items():
-        if name in counts:
+        if name in found:
             kind = GaugeMetricFamily if name.startswith("pending") else CounterMetricFamily
-            yield kind(f"streamgauge_{name}", what, counts[name])
+            yield kind(f"streamgauge_{name}", what, found[name])
     scored = CounterMetricFamily("streamgauge_scored", "Scored events by cell", labels=["cell"])
     for cell in CELLS:
         scored.add_metric([cell], snapshot["total"][cell])
     yield scored
 
 
-def _defined(view: dict[str, Any]) -> dict[str, float]:
+def _defined(cells: dict[str, Any], view: Any) -> dict[str, float | None]:
     """A metric with a zero denominator is left out: as 0, it would page for every quiet host."""
-    parts = (view.get("pooled", view), (*CELLS, *METRICS)), (view.get("event_wise"), EVENT_WISE)
+    parts = (cells, (*CELLS, *METRICS)), (view.get("event_wise"), EVENT_WISE)
     return {n: row[n] for row, names in parts if row for n in names if n not in row["undefined"]}
 
 
-def _gauges(prefix: str, scope: str, rows: list[tuple[list[str], Any]]) -> Iterator[Metric]:
+def _gauges(
+    prefix: str, scope: str, names: list[str], rows: list[tuple[list[str], Any]]
+) -> Iterator[Metric]:
     gauges: dict[str, GaugeMetricFamily] = {}
     for labels, figures in rows:
         for name, value in figures.items():
             if name not in gauges:
-                what, names = f"{title(name)}, {scope}", ["key"] * len(labels)
+                what = f"{title(name)}, {scope}"
                 gauges[name] = GaugeMetricFamily(f"streamgauge_{prefix}{name}", what, labels=names)
             if value is not None:
                 gauges[name].add_metric(labels, value)
@@ -64,7 +117,9 @@ def _gauges(prefix: str, scope: str, rows: list[tuple[list[str], Any]]) -> Itera
 
 
 @contextmanager
-def serving(host: str, port: int) -> Iterator[tuple[int, Callable[[Snapshot], None]]]:
+def serving(
+    host: str, port: int
+) -> Iterator[tuple[int, Callable[[Snapshot, Sequence[KeyCounts]], None]]]:
     """Serve /metrics. Gives the port, which 0 leaves to the system, and a way to publish."""
     latest, registry = Latest(), CollectorRegistry()
     registry.register(latest)
@@ -73,7 +128,7 @@ def serving(host: str, port: int) -> Iterator[tuple[int, Callable[[Snapshot], No
     except OSError as error:
         raise OSError(error.errno, error.strerror, f"{host}:{port}") from None
     try:
-        yield server.server_port, lambda snapshot: setattr(latest, "snapshot", snapshot)
+        yield server.server_port, latest.publish
     finally:
         server.shutdown()
         server.server_close()

@@ -1,5 +1,6 @@
 """Which files hold tables, and how each is opened."""
 
+import os
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ OUTPUT_MARK = ".streamgauge"  # An empty file, in each folder of events that `ru
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".arrow", ".feather")
+_BOOKKEEPING = {"_temporary", "_delta_log", "_change_data", "_spark_metadata"}  # Spark's folders.
 
 
 def compression(path: Path) -> str | None:
@@ -26,8 +28,19 @@ def kind(path: Path) -> str:
     return uncompressed(path).suffix.lower()
 
 
+def bare_name(name: str) -> str:
+    """A table's name with no file type.
+
+    >>> bare_name("cpu/db.csv.gz"), bare_name("v1.2")
+    ('cpu/db', 'v1.2')
+    """
+    path = Path(name)
+    return uncompressed(path).with_suffix("").as_posix() if kind(path) in TABLE_SUFFIXES else name
+
+
 def open_bytes(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, compression=compression(path))
+    file = pa.OSFile(os.fsencode(path))  # As bytes, since a name need not be UTF-8.
+    return pa.CompressedInputStream(file, packing) if (packing := compression(path)) else file
 
 
 def find_tables(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -38,10 +51,12 @@ def find_tables(folder: Path) -> tuple[list[Path], list[Path]]:
     tables: list[Path] = []
     others: list[Path] = []
     for path in sorted(folder.rglob("*")):
-        if any(part.startswith(".") for part in path.relative_to(folder).parts):
+        parts = path.relative_to(folder).parts
+        if any(part.startswith(".") for part in parts):
             continue
         if not path.is_dir():
-            (tables if kind(path) in TABLE_SUFFIXES else others).append(path)
+            is_table = kind(path) in TABLE_SUFFIXES and not _BOOKKEEPING.intersection(parts)
+            (tables if is_table else others).append(path)
         elif path.is_symlink():
             others.append(path)
     if not tables:

@@ -1,57 +1,92 @@
 """`streamgauge run`, from Python."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from streamgauge._arrays import check_lengths
-from streamgauge._errors import DataError, UsageError
+from streamgauge._errors import UsageError
 from streamgauge.engine import specs
+from streamgauge.engine.jobs import Progress
+from streamgauge.engine.lanes import Alerting
+from streamgauge.engine.sinks.alerts import Alert
 from streamgauge.experiments.record import Record
 from streamgauge.experiments.series import measures, tuning
-from streamgauge.experiments.series.protocol import Plan, score_series
-from streamgauge.scoring.labels import as_label, as_labels
-from streamgauge.sources.datasets import Dataset, open_dataset
-from streamgauge.sources.streams import ArrayStream, Columns, PairStream, Stream
+from streamgauge.experiments.series.in_memory import in_memory
+from streamgauge.experiments.series.protocol import (
+    Contender,
+    SeriesPlan,
+    score_series,
+    training_rows,
+)
+from streamgauge.sources.datasets import open_dataset
+from streamgauge.sources.roles import Columns
+
+Names = str | Sequence[str]
+_Path = str | os.PathLike[str]
 
 
 def evaluate(
     detector: Any,
     stream: Any,
     *,
-    value: str | Sequence[str] = (),
+    value: Names = (),
     truth: str | None = None,
-    labels: str | os.PathLike[str] | None = None,
-    metrics: str | Sequence[str] | None = None,
-    grid: str | Sequence[str] | tuning.Grid | None = None,
+    time: Names = (),
+    key: Names | bool = (),
+    labels: _Path | None = None,
+    truth_value: Any = None,
+    time_unit: str | None = None,
+    train: int | float | str | None = None,
+    metrics: Names | None = None,
+    buffer: int | str = 100,
+    pa_k: float = 20,
+    grid: Names | tuning.Grid | None = None,
+    tune_for: str | None = None,
     oracle: bool = False,
     seed: int = 0,
     seeds: int = 1,
+    cooldown: str | int | timedelta | None = None,
+    budget: str | float | None = None,
+    alerts: Callable[[list[Alert]], None] | None = None,
+    events: _Path | None = None,
+    traces: bool = False,
     executor: Executor | None = None,
+    progress: Progress | None = None,
 ) -> Record:
     """Score a detector on labelled data, beside the baselines, and return the result record.
 
     Parameters
     ----------
     detector
-        One of ours, any River detector, filter or pipeline, a name such as "oesnn:window=300", or
-        a list of those. It is a pattern: each stream gets a fresh copy, and it is left as it is.
+        One of ours, your own, any River detector, filter or pipeline, a name such as
+        "oesnn:window=300", or a list of those. It is a pattern: each stream gets a fresh copy, and
+        it is left as it is. None is the command's default.
     stream
-        A path, "demo", "nab" or "shuttle"; a tuple `(values, labels)`; or pairs `(x, y)`, as
-        River's data sets give them.
-    value, truth, labels
-        For a path: the value columns, the label column, or a file of anomaly windows.
-    metrics
-        Further metrics, by name, or "all".
-    grid, oracle
+        A path, "demo", "nab" or "shuttle"; a pandas, Polars or Arrow table; a tuple
+        `(values, labels)`, or a list or dict of such tuples; or pairs `(x, y)`, as River's data
+        sets give them.
+    value, truth, time, key, labels, truth_value, time_unit
+        For a path or a table, as the command's options of those names. `key=False` is `--no-key`.
+    train
+        Each stream's first rows, or a share such as "20%", that are learnt and not scored.
+    metrics, buffer, pa_k
+        The metrics by name, or "all", and their settings. The first metric leads the verdicts.
+    grid, tune_for, oracle
         Values to try for each parameter, or a preset's name. They are chosen on other streams.
         With `oracle`, a second result shows the best on each stream's own labels.
     seed, seeds
         The first seed, for a detector that does not name its own, and how many to average over.
+    cooldown, budget, alerts
+        As `--cooldown` and `--budget`. `alerts` is called once, with all of them.
+    events
+        A folder for each event's score and alarm, as Parquet.
+    traces
+        Whether the record holds what a report needs to draw each stream.
     executor
         Any `concurrent.futures` executor, to share out the streams.
 
@@ -59,70 +94,59 @@ def evaluate(
     >>> [(result["name"], result["pooled"]["precision"]) for result in record["results"][:2]]
     [('gaussian:window=3', 1.0), ('always', 0.166...)]
     """
-    detectors = [specs.like(d, seed) for d in (detector if type(detector) is list else [detector])]
-    if not detectors:
+    if detector == []:
         raise UsageError("the list of detectors is empty")
-    plan = Plan(
+    given = [] if detector is None else detector if type(detector) is list else [detector]
+    detectors, axes = (
+        specs.named_apart([specs.like(one, seed) for one in given]),
+        _plain_grid(grid or {}),
+    )
+    alerting = None if cooldown is None and budget is None else Alerting.of(cooldown, budget)
+    plan = SeriesPlan(
         metrics=measures.named(metrics) if metrics else None,
+        buffer=buffer,
+        pa_k=pa_k,
         seed=seed,
         seeds=seeds,
-        grid=_plain_grid(grid or {}),
-        oracle=oracle,
+        tune_for=tune_for,
+        train=training_rows(train),
+        alerting=alerting,
+        alerts=alerts,
+        events=Path(events) if events else None,
+        traces=traces,
     )
+    columns = Columns(
+        value=_names(value),
+        truth=truth,
+        time=_names(time),
+        key=() if isinstance(key, bool) else _names(key),
+        no_key=key is False,
+        truth_value=None if truth_value is None else str(truth_value),
+        time_unit=time_unit,
+    )
+    file, timed = Path(labels) if labels else None, plan.needs_times
     if isinstance(stream, (str, os.PathLike)):
-        columns = Columns((value,) if isinstance(value, str) else tuple(value), truth)
-        dataset = open_dataset(stream, columns, Path(labels) if labels else None)
-    elif value or truth or labels:
-        raise UsageError("value, truth and labels apply to files only")
+        dataset = open_dataset(stream, columns, file, needs_times=timed)
     else:
-        for_river = not any(spec.compiled for spec in detectors)
-        once = executor is None and not plan.grid
-        dataset = Dataset(type(stream).__name__, [_in_memory(stream, for_river, once)])
-    return score_series("run", dataset, detectors, plan, executor)
+        for_river = bool(detectors) and not any(spec.compiled for spec in detectors)
+        once = executor is None and not axes and not isinstance(plan.train, float)
+        dataset = in_memory(stream, columns, file, timed, for_river, once)
+    width = len(dataset.sources[0].layout.inputs)
+    detectors = detectors or [specs.default_detector(width, seed)]
+    contenders = [Contender(spec, dataset, axes, oracle) for spec in detectors]
+    return score_series("run", contenders, plan, executor, progress)
 
 
-def _plain_grid(grid: str | Sequence[str] | tuning.Grid) -> tuning.Grid:
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def _plain_grid(grid: Names | tuning.Grid) -> tuning.Grid:
     if not isinstance(grid, Mapping):
-        return tuning.parse_grid([grid] if isinstance(grid, str) else grid)
+        return tuning.parse_grid(_names(grid))
     if not all(isinstance(axis, Iterable) for axis in grid.values()):
         raise UsageError("a grid needs a list of values for each parameter")
     return {
         key: [value.item() if isinstance(value, np.generic) else value for value in axis]
         for key, axis in grid.items()
     }
-
-
-def _in_memory(stream: Any, for_river: bool, read_once: bool) -> Stream:
-    if isinstance(stream, tuple) and len(stream) == 2 and not _is_event(stream[0]):
-        try:
-            values = np.column_stack([np.asarray(stream[0], np.float64)])
-        except (TypeError, ValueError) as error:
-            raise DataError(f"values must be numbers: {error}") from None
-        truth = as_labels(stream[1], "labels").astype(np.int8)
-        check_lengths(values=len(values), labels=len(truth))
-        numbered = (
-            [f"value_{i}" for i in range(values.shape[1])] if values.shape[1] > 1 else ["value"]
-        )
-        names = getattr(stream[0], "column_names", getattr(stream[0], "columns", numbered))
-        return ArrayStream("stream", values, truth, list(map(str, names)))
-    return PairStream(
-        "stream", _checked(stream) if read_once else list(_checked(stream)), for_river
-    )
-
-
-def _is_event(item: Any) -> bool:
-    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], Mapping)
-
-
-def _checked(pairs: Iterable[Any]) -> Iterator[tuple[Mapping[Any, Any], bool | None]]:
-    for i, pair in enumerate(pairs):
-        try:
-            x, y = pair
-        except (TypeError, ValueError):
-            raise DataError(
-                f"event {i} is no pair (x, y); for arrays, give (values, labels)"
-            ) from None
-        if isinstance(x, (list, tuple, np.ndarray)):
-            x = {f"value_{column}": value for column, value in enumerate(x)}
-        features = x if isinstance(x, Mapping) else {"value": x}
-        yield features, None if y is None else as_label(y, f"the label of event {i}")

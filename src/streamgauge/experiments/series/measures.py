@@ -1,41 +1,51 @@
-"""The metrics that `--metrics` names, and how one detector's are gathered over one stream."""
+"""The metrics that `--metrics` names, and how one detector's are worked out for one stream."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamgauge import metrics
-from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._errors import UsageError
+from streamgauge.engine.labellers.by_incident import ByIncident
+from streamgauge.engine.sinks.series import Series
 from streamgauge.experiments.record import COLUMNS, Row
 from streamgauge.scoring.events import EventScorer
 from streamgauge.scoring.formulas import METRICS
 from streamgauge.scoring.nab import PROFILES, NabSteps
 from streamgauge.scoring.scorer import Scorer
+from streamgauge.scoring.series import PrecisionRecall, ratio
+from streamgauge.scoring.tickets import Key
+from streamgauge.scoring.tracking import Catch
 
 EVENT = ("event_recall", "event_f1", "delay")
 NAB = tuple(f"nab_{profile}" for profile in PROFILES)
 FROM_LABELS = ("best_f1", *NAB)  # Their thresholds are picked by looking at the labels.
+MAX_BUFFER = 10_000
 
-# Metrics that need the whole series: the names that each computation gives.
-_WHOLE: dict[tuple[str, ...], Callable[[Bools, Bools, Floats, "Measures"], Sequence[float]]] = {
-    ("range_precision", "range_recall", "range_f1"): lambda y, p, s, m: metrics.ranges(y, p),
-    ("affiliation_precision", "affiliation_recall", "affiliation_f1"): (
-        lambda y, p, s, m: metrics.affiliation(y, p)
+# Metrics that need the whole series: the names that each computation gives. It is also told how
+# many incidents hold no event.
+_WHOLE: dict[tuple[str, ...], Callable[[Series, int, "Measures"], Sequence[float]]] = {
+    ("range_precision", "range_recall", "range_f1"): (
+        lambda s, empty, m: metrics.ranges(s.truth, s.alarms, empty_windows=empty)
     ),
-    ("pa_f1",): lambda y, p, s, m: [metrics.pa_k(y, p, m.pa_k).f1],
-    ("roc_auc",): lambda y, p, s, m: [metrics.roc_auc(y, s)],
-    ("average_precision",): lambda y, p, s, m: [metrics.average_precision(y, s)],
-    ("vus_roc", "vus_pr"): lambda y, p, s, m: metrics.vus(y, s, m.buffer),
-    ("best_f1",): lambda y, p, s, m: [metrics.best_f1(y, s).f1],
+    ("affiliation_precision", "affiliation_recall", "affiliation_f1"): (
+        lambda s, empty, m: metrics.affiliation(s.truth, s.alarms, empty_windows=empty)
+    ),
+    ("pa_f1",): lambda s, _, m: [metrics.pa_k(s.truth, s.alarms, m.pa_k).f1],
+    ("delay_f1",): lambda s, _, m: [metrics.delay_f1(s.truth, s.alarms).f1],
+    ("roc_auc",): lambda s, _, m: [metrics.roc_auc(s.truth, s.scores)],
+    ("average_precision",): lambda s, _, m: [metrics.average_precision(s.truth, s.scores)],
+    ("vus_roc", "vus_pr"): lambda s, _, m: metrics.vus(s.truth, s.scores, m.buffer_for(s)),
+    ("ucr_accuracy",): lambda s, _, m: [metrics.ucr_accuracy(s.truth, s.scores)],
+    ("best_f1",): lambda s, _, m: [metrics.best_f1(s.truth, s.scores).f1],
 }
 # Those that are undefined without anomalies, without normal events and without alarms.
 _NEEDS = {
     ("tp", "fn"): (
         *("range_recall", "affiliation_precision", "affiliation_recall"),
-        *("roc_auc", "average_precision", "vus_roc", "vus_pr"),
+        *("roc_auc", "average_precision", "vus_roc", "vus_pr", "ucr_accuracy"),
     ),
     ("fp", "tn"): ("roc_auc",),
     ("tp", "fp"): ("range_precision", "affiliation_precision"),
@@ -43,18 +53,64 @@ _NEEDS = {
 NAMES = (*METRICS, *EVENT, *(name for names in _WHOLE for name in names), *NAB)
 
 
+class RunCounts(NamedTuple):
+    """What the event-wise metrics are made of."""
+
+    incidents: int
+    caught: int
+    delays: float  # In events, added up.
+    empty: int = 0  # Incidents that hold no event.
+
+    @classmethod
+    def of(cls, runs: EventScorer) -> Self:
+        return cls(runs.events, runs.detected, round(runs.delay * runs.detected))
+
+    @classmethod
+    def of_catches(cls, catches: Iterable[Catch | None], empty: int = 0) -> Self:
+        delays = [catch and catch.delay for catch in catches]
+        caught = [delay for delay in delays if delay is not None]
+        return cls(len(delays), len(caught), sum(caught), empty)
+
+    @classmethod
+    def of_incidents(cls, labeller: ByIncident, lane: int, key: Key) -> Self:
+        """One key's. An incident that lies wholly among events that are not judged is left out."""
+        tracker = labeller.tracker
+        own = tracker.index.of(key)
+        ids = [id for id in own if tracker.visited(id, key) or (id, key) not in labeller.unjudged]
+        empty = sum(not tracker.visited(id, key) for id in ids)
+        return cls.of_catches((tracker.catch(id, lane, key) for id in ids), empty)
+
+    def metrics(self, cells: Row) -> Row:
+        """Event recall, event F1 and delay, beside that confusion matrix."""
+        recall, alarms = ratio(self.caught, self.incidents), cells["tp"] + cells["fp"]
+        defined = dict(
+            zip(EVENT, (self.incidents, self.incidents or alarms, self.caught), strict=True)
+        )
+        return {
+            "event_recall": recall,
+            "event_f1": PrecisionRecall.of(cells["precision"], recall).f1,
+            # A delay of 0 would pull a mean down for catching nothing.
+            "delay": self.delays / self.caught if self.caught else None,
+            "undefined": [*cells["undefined"], *(name for name in EVENT if not defined[name])],
+        }
+
+
 @dataclass(frozen=True)
 class Measures:
     """What to compute. The confusion matrix and the event metrics always are."""
 
     names: Sequence[str] = COLUMNS
-    buffer: int = 100
+    buffer: int | str = 100  # Rows, or "auto" for TSB-AD's rule.
     pa_k: float = 20
 
     def __post_init__(self) -> None:
         for name in self.names:
             if name not in NAMES:
                 raise UsageError(f"unknown metric {name!r}; choose from all, {', '.join(NAMES)}")
+        if self.buffer != "auto" and self.buffer not in range(MAX_BUFFER + 1):
+            raise UsageError(
+                f"--buffer takes auto, or 0 to {MAX_BUFFER:,} rows, not {self.buffer!r}"
+            )
 
     @property
     def nab(self) -> bool:
@@ -64,6 +120,30 @@ class Measures:
     def whole_series(self) -> bool:
         return any(name not in (*METRICS, *EVENT) for name in self.names)
 
+    def buffer_for(self, series: Series) -> int:
+        return metrics.vus_buffer(series.opening) if isinstance(self.buffer, str) else self.buffer
+
+    def row(self, scorer: Scorer, runs: RunCounts, series: Series | None) -> Row:
+        row = scorer.to_dict()
+        row |= runs.metrics(row)
+        for names, compute in _WHOLE.items():
+            if series and any(name in self.names for name in names):
+                row |= dict(zip(names, map(float, compute(series, runs.empty, self)), strict=True))
+        for cells, needing in _NEEDS.items():
+            if not sum(row[cell] for cell in cells):
+                listed = row["undefined"]
+                listed += [name for name in needing if name in row and name not in listed]
+        return row
+
+    def nab_steps(self, runs: RunCounts, series: Series) -> NabSteps:
+        windows = None
+        if series.incidents is not None:
+            # Where time steps back across windows, each visit to one is a window of its own.
+            ids = series.incidents[rows := np.flatnonzero(series.incidents >= 0)]
+            opens, closes = np.diff(ids, prepend=-1) != 0, np.diff(ids, append=-1) != 0
+            windows = np.column_stack([rows[opens], rows[closes]])
+        return metrics.nab_steps(series.truth, series.scores, windows, empty_windows=runs.empty)
+
 
 def named(names: str | Sequence[str]) -> list[str]:
     """Metric names from a list, from "a,b", or from "all"."""
@@ -71,44 +151,3 @@ def named(names: str | Sequence[str]) -> list[str]:
     tidy = [part.strip().lower().replace("-", "_") for part in parts]
     families = {"all": NAMES, "nab": NAB}
     return list(dict.fromkeys(name for part in tidy for name in families.get(part, [part])))
-
-
-class Tally:
-    """Takes a stream's labelled events chunk by chunk. It keeps them only if a metric needs it."""
-
-    def __init__(self, measures: Measures) -> None:
-        self._measures = measures
-        self._scorer, self._events = Scorer(), EventScorer()
-        self._kept = [(np.empty(0, np.bool_), np.empty(0, np.bool_), np.empty(0))]
-
-    def add(self, truth: Bools, alarms: Bools, scores: Floats) -> None:
-        self._scorer.update_many(truth, alarms)
-        self._events.update_many(truth, alarms)
-        if self._measures.whole_series:
-            self._kept.append((truth, alarms, scores))
-
-    def row(self) -> Row:
-        row, events = self._scorer.to_dict(), self._events.to_dict()
-        row |= {name: events[name] for name in EVENT}
-        row["undefined"] += events["undefined"]
-        if not events["detected"]:
-            row["delay"] = None  # A delay of 0 would pull a mean down for catching nothing.
-        for names, compute in _WHOLE.items():
-            if any(name in self._measures.names for name in names):
-                values = compute(*self._series(), self._measures)
-                row |= dict(zip(names, map(float, values), strict=True))
-        for cells, needing in _NEEDS.items():
-            if not sum(row[cell] for cell in cells):
-                listed = row["undefined"]
-                listed += [name for name in needing if name in row and name not in listed]
-        return row
-
-    def nab_steps(self, windows: Ints | None, empty_windows: int) -> NabSteps:
-        truth, _, scores = self._series()
-        return metrics.nab_steps(truth, scores, windows, empty_windows=empty_windows)
-
-    def _series(self) -> tuple[Any, Any, Any]:
-        if len(self._kept) > 1:
-            truth, alarms, scores = map(np.concatenate, zip(*self._kept, strict=True))
-            self._kept = [(truth, alarms, scores)]
-        return self._kept[0]

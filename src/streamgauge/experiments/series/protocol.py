@@ -1,130 +1,192 @@
 """The protocol of `run` and `score`: detectors and baselines over a data set, to one record."""
 
-import itertools
+import math
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamgauge._errors import DataError, UsageError
 from streamgauge.engine import specs
 from streamgauge.engine.jobs import Progress, gather
-from streamgauge.engine.sinks.event_files import event_files
+from streamgauge.engine.lanes import Alerting
+from streamgauge.engine.sinks import event_files
+from streamgauge.engine.sinks.alerts import Alert
 from streamgauge.engine.specs import Spec
-from streamgauge.experiments.record import COLUMNS, Record, record
-from streamgauge.experiments.series import summary, tuning, verdicts
-from streamgauge.experiments.series.loop import Job, Lane
+from streamgauge.experiments.record import COLUMNS, Data, Protocol, Record, record
+from streamgauge.experiments.series import notes, summary, tuning, verdicts
+from streamgauge.experiments.series.job import Entrant, Job, Reading, sizes
 from streamgauge.experiments.series.measures import NAB, Measures
 from streamgauge.experiments.series.summary import Entry
+from streamgauge.scoring.incidents import MAX_LISTED
+from streamgauge.scoring.tickets import Ticket
 from streamgauge.sources.datasets import Dataset
 
-TUNE_FOR = ("f1", "event_f1", "mcc", "balanced_accuracy")
+_ALL = 2**62  # Alerts to list, when they go to a file.
 
 
 @dataclass(frozen=True)
-class Plan:
+class SeriesPlan:
     """How to score. `metrics` are the table's columns; by default six, and the NAB score on NAB."""
 
     metrics: Sequence[str] | None = None
-    buffer: int = 100
+    buffer: int | str = 100
     pa_k: float = 20
     seed: int = 0
     seeds: int = 1
-    grid: tuning.Grid = field(default_factory=dict)
-    tune_for: str = "f1"
-    oracle: bool = False  # Also show each stream's best setting, chosen on its own labels.
+    tune_for: str | None = None
+    train: int | float | str = 0  # Rows, a share of each stream, or "auto".
+    alerting: Alerting | None = None
+    alerts: Callable[[list[Alert]], None] | None = None  # Takes all the alerts, at the end.
     events: Path | None = None  # A folder for each event's score and alarm.
     events_as_nab: bool = False
     traces: bool = False
 
     def __post_init__(self) -> None:
         specs.check_seeds(self.seeds)
-        if self.tune_for not in TUNE_FOR:
-            raise UsageError(
-                f"cannot tune for {self.tune_for!r}; choose from {', '.join(TUNE_FOR)}"
-            )
-        if self.oracle and not self.grid:
-            raise UsageError("best-per-file chooses from a grid; give one with --grid")
+        Measures([*(self.metrics or ()), self.tune_for or "f1"], self.buffer)
+
+    @property
+    def needs_times(self) -> bool:
+        return bool(self.alerting and self.alerting.needs_times)
+
+
+class Contender(NamedTuple):
+    """A detector and its data. Outside tools each have their own files of the same streams."""
+
+    spec: Spec
+    dataset: Dataset
+    grid: tuning.Grid
+    oracle: bool = False  # Also show each stream's best setting, chosen on its own labels.
+
+
+def training_rows(given: int | float | str | None) -> int | float | str:
+    """`--train`: a number of rows, a share of each stream, or "auto".
+
+    >>> training_rows("400"), training_rows("20%"), training_rows(0.2)
+    (400, 0.2, 0.2)
+    """
+    text = str(given or 0).strip().lower()
+    if text == "auto":
+        return text
+    if text.isdecimal():
+        return int(text)
+    if parts := re.fullmatch(r"(\d*\.?\d+) ?(%?)", text):
+        share = float(parts[1]) / (100 if parts[2] else 1)
+        if share < 1:
+            return share
+    raise UsageError(f"--train takes a number of rows, a share such as 20%, or auto, not {given!r}")
 
 
 def score_series(
     command: str,
-    dataset: Dataset,
-    detectors: Sequence[Spec],
-    plan: Plan,
+    contenders: Sequence[Contender],
+    plan: SeriesPlan,
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Record:
-    """Tune if there is a grid, then run every detector and both baselines over every stream."""
-    streams = dataset.streams
-    for key in plan.grid:
-        if key == "seed" or not any(key in spec.accepts for spec in detectors):
-            advice = "use --seeds" if key == "seed" else "no detector here leaves that setting open"
-            raise UsageError(f"cannot tune {key!r}: {advice}")
-    columns = plan.metrics or [*COLUMNS, *NAB[:1] * (streams[0].windows is not None)]
-    measures = Measures(columns, plan.buffer, plan.pa_k)
+    """Tune where there is a grid, then run every detector and both baselines over every stream."""
+    dataset = contenders[0].dataset
+    _check(contenders)
+    columns, compared = _metrics(plan, dataset)
+    measures = Measures(list(dict.fromkeys([*columns, *compared])), plan.buffer, plan.pa_k)
+    if plan.alerts or dataset.from_tickets or not dataset.labelled:
+        plan = replace(plan, alerting=plan.alerting or Alerting())
     run = partial(gather, executor=executor, progress=progress)
-    split = _split(dataset) if plan.grid and len(streams) == 1 else 0
+    tuned = any(contender.grid for contender in contenders)
+    split = _split(_jobs(dataset, plan, measures)) if tuned else 0
 
-    entries = [entry for spec in detectors for entry in _entries(spec, plan, dataset, split, run)]
-    for name in ("always", "random"):
-        seeded = _seeded(specs.parse(name, plan.seed), plan.seeds)
-        entries.append(Entry(name, [[spec] * len(streams) for spec in seeded], baseline=True))
+    entries = [entry for one in contenders for entry in _entries(one, plan, split, run)]
+    for name in ("always", "random") if dataset.labelled else ():
+        entries.append(
+            Entry(name, dataset, _seeded(specs.parse(name, plan.seed), plan.seeds), True)
+        )
+    readings = _run(entries, plan, measures, split, run)
+    data = _data(dataset, readings)
+    results = [summary.result_of(entry, measures, plan.alerting, plan.seed) for entry in entries]
+    summary.align(results)
+    if plan.alerts:
+        plan.alerts([alert for entry in entries for part in entry.runs[0] for alert in part.listed])
 
-    lanes = _lanes(entries, plan, [stream.name for stream in streams])
-    readings = run([Job(s, lanes[i], measures, split) for i, s in enumerate(streams)])
-    counts: Counter[str] = Counter()
-    for reading in readings:
-        counts.update(reading.counts)
-    if counts["unlabelled"] == counts["events"]:
-        raise DataError(f"{dataset.name} has no labelled event")
-    if counts["missing"] == counts["events"]:
-        read = ", ".join(readings[0].columns[:20])
-        raise DataError(f"every event of {dataset.name} lacks a value; columns read: {read}")
-
-    results = summary.results(entries, dataset, readings, measures, plan.seed)
-    data = {
-        "name": dataset.name,
-        "synthetic": dataset.synthetic,
-        "streams": len(streams),
-        **counts,
-        "inputs": list(dict.fromkeys(name for reading in readings for name in reading.columns)),
-        "skipped_files": list(dataset.skipped),
-    }
-    protocol: dict[str, Any] = {
-        "name": "best-per-file" if plan.oracle else "held-out" if plan.grid else "fixed",
+    protocol: Protocol = {
+        "name": "fixed",
         "seed": plan.seed,
         "seeds": plan.seeds,
+        "leading_metric": compared[0],
         "buffer": plan.buffer,
         "pa_k": plan.pa_k,
     }
-    if plan.grid:
-        protocol |= {"tuned_for": plan.tune_for, "scored_from": split}
-    traces = {
-        stream.name: [outcome.trace for outcome in reading.outcomes if outcome.trace]
-        for stream, reading in zip(streams, readings, strict=True)
-    }
-    comparisons = verdicts.comparisons(results, [plan.tune_for], plan.seed)
+    if tuned:
+        protocol["name"] = "best-per-file" if any(c.oracle for c in contenders) else "held-out"
+        protocol |= {"tuned_for": plan.tune_for or "f1", "scored_from": split}
+    comparisons = verdicts.comparisons(results, compared, plan.seed) if dataset.labelled else []
+    sentences = [
+        *notes.about_reading(dataset, readings, plan.train),
+        *notes.about_data(data, results[0]),
+        *notes.about_protocol(results, protocol, columns),
+        *notes.about_alarms(entries, results, plan.alerting),
+        *verdicts.notes(comparisons),
+    ]
+    more: dict[str, Any] = {"traces": summary.traces(entries)} if plan.traces else {}
     return record(
         command,
         results,
         data=data,
         protocol=protocol,
         columns=columns,
-        notes=[*summary.notes(results, data, protocol, columns), *verdicts.notes(comparisons)],
+        notes=sentences,
         comparisons=comparisons,
-        **({"traces": traces} if plan.traces else {}),
+        **more,
     )
 
 
-def _split(dataset: Dataset) -> int:
-    events = sum(len(chunk.truth) for chunk in dataset.streams[0].chunks())
-    if events < 2:
-        raise DataError(f"{dataset.name} is too short to tune on")
-    return int(events * tuning.TUNING_SHARE)
+def _check(contenders: Sequence[Contender]) -> None:
+    for contender in contenders:
+        if contender.oracle and not contender.grid:
+            raise UsageError("best-per-file chooses from a grid; give one with --grid")
+        if contender.grid and not contender.dataset.labelled:
+            raise DataError(f"{contender.dataset.name} has no labels to tune on; see --truth")
+        for key in contender.grid:
+            if key == "seed" or not any(key in other.spec.accepts for other in contenders):
+                why = (
+                    "use --seeds" if key == "seed" else "no detector here leaves that setting open"
+                )
+                raise UsageError(f"cannot tune {key!r}: {why}")
+
+
+def _metrics(plan: SeriesPlan, dataset: Dataset) -> tuple[Sequence[str], Sequence[str]]:
+    """The table's columns, and the metrics that get a verdict, with the leading one first."""
+    if plan.metrics:
+        return plan.metrics, plan.metrics
+    # Nobody wants an alarm on every row of an incident, so there F1 is the wrong question.
+    compared = ["f1", "event_f1"] if dataset.incidents is None else ["event_f1", "f1"]
+    nab = NAB[:1] if dataset.incidents is not None and not dataset.from_tickets else ()
+    return [*COLUMNS, *nab], list(dict.fromkeys([plan.tune_for or compared[0], *compared, *nab]))
+
+
+def _jobs(dataset: Dataset, plan: SeriesPlan, measures: Measures, start: int = 0) -> list[Job]:
+    """One for each source, with no entrants yet."""
+    jobs, alone = [], len(dataset.sources) == 1
+    for source in dataset.sources:
+        spans = dataset.incidents_of.get(source.name)
+        tickets = None if spans is None else {id: Ticket(*span) for id, span in spans.items()}
+        jobs.append(Job(source, [], tickets, measures, plan.train, start, alone=alone))
+    return jobs
+
+
+def _split(jobs: Sequence[Job]) -> int:
+    """Where a lone stream is cut into a part to tune on and a part to score; 0 for several."""
+    if len(jobs) > 1 or len(streams := sizes(jobs[0].source)) > 1:
+        return 0
+    ((key, events),) = streams.items()
+    training = jobs[0].training()(key)
+    if events - training < 2:
+        raise DataError(f"{jobs[0].source.name} is too short to tune on")
+    return training + math.floor((events - training) * tuning.TUNING_SHARE)
 
 
 def _seeded(spec: Spec, seeds: int) -> list[Spec]:
@@ -133,34 +195,93 @@ def _seeded(spec: Spec, seeds: int) -> list[Spec]:
     return [spec.but(seed=(spec.parameters.get("seed") or 0) + i) for i in range(seeds)]
 
 
-def _entries(spec: Spec, plan: Plan, dataset: Dataset, split: int, run: Any) -> list[Entry]:
+def _entries(contender: Contender, plan: SeriesPlan, split: int, run: Any) -> list[Entry]:
     """A detector's row in the table and, if it was asked for, its oracle's."""
+    spec, dataset, grid, oracle = contender
     seeded = _seeded(spec, plan.seeds)
-    if not any(key in spec.accepts for key in plan.grid):
-        return [Entry(spec.name, [[one] * len(dataset.streams) for one in seeded])]
-    tuned = tuning.tune(seeded, plan.grid, plan.tune_for, dataset.streams, split, run)
-
-    def chosen(choices: list[list[int]]) -> list[list[Spec]]:
-        pairs = zip(seeded, choices, strict=True)
-        return [[one.but(**tuned.settings[i]) for i in choice] for one, choice in pairs]
-
-    entries = [Entry(spec.name, chosen(tuned.held_out), tuned=tuned)]
-    if plan.oracle:
-        entries.append(
-            Entry(f"{spec.name} (oracle)", chosen(tuned.oracle), oracle=True, tuned=tuned)
-        )
+    if not any(key in spec.accepts for key in grid):
+        return [Entry(spec.name, dataset, seeded)]
+    metric = plan.tune_for or "f1"
+    jobs = _jobs(dataset, plan, Measures([metric], plan.buffer, plan.pa_k))
+    # Of the alerting, only a budget changes alarms, and so figures.
+    alerting = plan.alerting if plan.alerting and plan.alerting.budget else None
+    tuned = tuning.tune([Entrant(s, alerting=alerting) for s in seeded], grid, jobs, split, run)
+    entries = [Entry(spec.name, dataset, seeded, tuned=tuned)]
+    if oracle:
+        entries.append(Entry(f"{spec.name} (oracle)", dataset, seeded, oracle=True, tuned=tuned))
     return entries
 
 
-def _lanes(entries: Sequence[Entry], plan: Plan, streams: Sequence[str]) -> list[list[Lane]]:
-    """For each stream, a lane for each entry and seed. Only a first seed's events are kept."""
-    own = [entry.name for entry in entries if not entry.baseline]
-    files = event_files(plan.events, own, streams, plan.events_as_nab) if plan.events else []
-    lanes: list[list[Lane]] = [[] for _ in streams]
-    for entry, targets in itertools.zip_longest(entries, files):
-        for seed, by_stream in enumerate(entry.specs):
-            keep = seed == 0 and not entry.baseline
-            for i, spec in enumerate(by_stream):
-                events = targets[i] if targets and keep else None
-                lanes[i].append(Lane(spec, events, plan.traces and keep))
-    return lanes
+def _run(
+    entries: Sequence[Entry], plan: SeriesPlan, measures: Measures, split: int, run: Any
+) -> list[Reading]:
+    """Read each data set once, and fill in its entries. Gives the first one's readings."""
+    for dataset in {id(entry.dataset): entry.dataset for entry in entries}.values():
+        own = [entry for entry in entries if entry.dataset is dataset]
+        names = [entry.name for entry in own if not entry.baseline]
+        sources = [source.name for source in dataset.sources]
+        files = (
+            event_files.event_files(plan.events, names, sources, plan.events_as_nab)
+            if plan.events
+            else []
+        )
+        jobs = _jobs(dataset, plan, measures, split)
+        readings: list[Reading] = run(
+            [replace(job, entrants=_entrants(own, i, plan, files)) for i, job in enumerate(jobs)]
+        )
+        lanes = zip(*(reading.lanes for reading in readings), strict=True)
+        for entry in own:
+            entry.readings, entry.runs = readings, [next(lanes) for _ in entry.seeded]
+        for entry, paths in zip(own, files, strict=False):
+            if plan.events_as_nab and any(outcome.unbounded for outcome in entry.runs[0]):
+                for path in paths:
+                    event_files.bound_scores(path)
+    return list(entries[0].readings)
+
+
+def _entrants(
+    entries: Sequence[Entry], source: int, plan: SeriesPlan, files: Sequence[Sequence[Path]]
+) -> list[Entrant]:
+    """One for each entry and seed. Only a first seed's events and alerts are kept."""
+    entrants = []
+    for i, entry in enumerate(entries):
+        for seed, spec in enumerate(entry.seeded):
+            entrant = Entrant(spec, entry.settings(seed, source))
+            if not entry.baseline:
+                entrant = entrant._replace(alerting=plan.alerting)
+            if not entry.baseline and seed == 0:
+                listed = _ALL if plan.alerts else MAX_LISTED if plan.alerting else 0
+                events = files[i][source] if files else None
+                entrant = entrant._replace(listed=listed, events=events, traced=plan.traces)
+            entrants.append(entrant)
+    return entrants
+
+
+def _data(dataset: Dataset, readings: Sequence[Reading]) -> Data:
+    counts: Counter[str] = Counter()
+    for reading in readings:
+        counts.update(reading.counts)
+    layouts = [reading.layout for reading in readings]
+    inputs = list(dict.fromkeys(name for layout in layouts for name in layout.inputs))
+    if dataset.labelled and counts["unlabelled"] == counts["events"]:
+        raise DataError(f"{dataset.name} has no labelled event")
+    if counts["missing"] == counts["events"]:
+        read = ", ".join(inputs[:20])
+        raise DataError(f"every event of {dataset.name} lacks a value; columns read: {read}")
+    data: Data = {
+        "name": dataset.name,
+        "synthetic": dataset.synthetic,
+        "labelled": dataset.labelled,
+        "streams": sum(len(reading.keys) for reading in readings),
+        "events": counts["events"],
+        "anomalies": counts["anomalies"],
+        "missing": counts["missing"],
+        "unlabelled": counts["unlabelled"],
+        "keys": list(dict.fromkeys(key for layout in layouts for key in layout.columns.key)),
+        "inputs": inputs,
+        "skipped_files": list(dataset.skipped),
+    }
+    if dataset.incidents is not None:
+        held = {id for reading in readings for id in reading.visited | reading.unjudged}
+        data["empty_windows"] = len(dataset.incidents.keys() - held)
+    return data

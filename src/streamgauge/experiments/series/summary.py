@@ -1,69 +1,116 @@
-"""From what each stream's job sent back to the results, comparisons and notes of a record."""
+"""From what each source's job sent back to the results of a record."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
+from streamgauge._errors import DataError
+from streamgauge.engine.lanes import Alerting
 from streamgauge.engine.specs import Spec
 from streamgauge.experiments import intervals
-from streamgauge.experiments.record import Row, mean, result
-from streamgauge.experiments.series.loop import Outcome, Reading
-from streamgauge.experiments.series.measures import FROM_LABELS, NAB, Measures
+from streamgauge.experiments.record import Result, Row, Setting, Spread, mean, result
+from streamgauge.experiments.series.job import LaneOutcome, Reading, stream_name
+from streamgauge.experiments.series.measures import FROM_LABELS, NAB, Measures, RunCounts
 from streamgauge.experiments.series.tuning import Tuned
+from streamgauge.scoring import incidents, sweep
+from streamgauge.scoring.formulas import CELLS, Counts, summary
 from streamgauge.scoring.nab import PROFILES, nab_score
+from streamgauge.scoring.tickets import Ticket
+from streamgauge.scoring.tracking import Catch
+from streamgauge.sources.batch import KEY_SEPARATOR
 from streamgauge.sources.datasets import Dataset
 
-Result = dict[str, Any]
+Run = Sequence[LaneOutcome]  # One detector with one seed, by source.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Entry:
-    """One row of the leaderboard, before it is run."""
+    """One row of the leaderboard. Running it fills in the last two fields."""
 
     name: str
-    specs: Sequence[Sequence[Spec]]  # By seed and stream.
+    dataset: Dataset
+    seeded: Sequence[Spec]
     baseline: bool = False
     oracle: bool = False
     tuned: Tuned | None = None
+    readings: Sequence[Reading] = ()
+    runs: Sequence[Run] = ()  # By seed.
+
+    def settings(self, seed: int, source: int) -> Mapping[str, Setting]:
+        """The tuned setting of each key of a source."""
+        if self.tuned is None:
+            return {}
+        return (self.tuned.oracle if self.oracle else self.tuned.held_out)[seed][source]
+
+    def streams(self) -> list[tuple[int, str, str]]:
+        """Each stream's source, key and name."""
+        sources = self.dataset.sources
+        return [
+            (i, key, stream_name(sources[i].name, key, len(sources) == 1))
+            for i, reading in enumerate(self.readings)
+            for key in reading.keys
+        ]
 
 
-def results(
-    entries: Sequence[Entry],
-    dataset: Dataset,
-    readings: Sequence[Reading],
-    measures: Measures,
-    seed: int,
-) -> list[Result]:
-    names = [stream.name for stream in dataset.streams]
-    events = sum(reading.counts["events"] for reading in readings)
-    lanes = zip(*(reading.outcomes for reading in readings), strict=True)
-    found = []
-    for entry in entries:
-        runs = [next(lanes) for _ in entry.specs]  # By seed and stream.
-        rows = [_over_seeds([o.row for o in outcomes]) for outcomes in zip(*runs, strict=True)]
-        seconds = sum(outcome.seconds for run in runs for outcome in run)
-        one = result(
-            entry.name,
-            dict(zip(names, rows, strict=True)),
-            baseline=entry.baseline,
-            oracle=entry.oracle,
-            **_settings(entry, names),
-            events_per_second=events * len(runs) / seconds if seconds else None,
-            from_labels=[name for name in FROM_LABELS if name in _computed(measures)],
-            intervals=_intervals(rows, [*measures.names, "f1"], seed),
-        )
-        if len(runs) > 1:
-            one["spread"] = _spread([mean([outcome.row for outcome in run]) for run in runs])
-        if measures.nab:
-            one["pooled"] |= _nab(runs)
-        found.append(one)
+def result_of(entry: Entry, measures: Measures, alerting: Alerting | None, seed: int) -> Result:
+    streams, sources = entry.streams(), entry.dataset.sources
+    by_seed = [[row for outcome in run for row in outcome.rows] for run in entry.runs]
+    rows = [_over_seeds(seeds) for seeds in zip(*by_seed, strict=True)]
+    events = sum(reading.counts["events"] for reading in entry.readings) * len(entry.runs)
+    seconds = sum(outcome.seconds for run in entry.runs for outcome in run)
+    computed = [*measures.names, *(NAB if measures.nab else ())]
+    one: Result = result(
+        entry.name,
+        {name: row for (_, _, name), row in zip(streams, rows, strict=True)},
+        baseline=entry.baseline,
+        groups={name: sources[i].name.rpartition("/")[0] for i, _, name in streams},
+        oracle=entry.oracle,
+        **_settings(entry),
+        events_per_second=events / seconds if seconds else None,
+        from_labels=[name for name in FROM_LABELS if name in computed],
+        intervals=_intervals(rows, [*measures.names, "f1"], seed),
+    )
+    one["pooled"] |= _over_seeds([_event_wise(entry, run) for run in entry.runs])
+    if len(entry.runs) > 1:
+        one["spread"] = _spread([mean(rows) for rows in by_seed])
+    if measures.nab:
+        _add_nab(one, entry.runs)
+    if alerting and not entry.baseline:
+        _add_alerts(one, entry, alerting)
+    return one
+
+
+def align(results: Sequence[Result]) -> None:
+    """Put every result's streams in one order. Outside tools must have scored the same events."""
+
+    def truth(row: Row) -> tuple[int, int]:
+        return round(row["tp"] + row["fn"]), round(row["fp"] + row["tn"])
+
+    first = results[0]
+    for other in results[1:]:
+        for name in first["streams"] | other["streams"]:
+            rows = [one["streams"].get(name) for one in (first, other)]
+            if not (rows[0] and rows[1] and truth(rows[0]) == truth(rows[1])):
+                raise DataError(
+                    f"{first['name']} and {other['name']} differ in the events or the "
+                    f'labels of "{name}"; '
+                    "to be compared, they must cover the same ones"
+                )
+        places = {name: i for i, name in enumerate(other["streams"])}
+        for parts in other.get("parts", {}).values():
+            parts[:] = [parts[places[name]] for name in first["streams"]]
+        other["streams"] = {name: other["streams"][name] for name in first["streams"]}
+
+
+def traces(entries: Sequence[Entry]) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    for entry in (entry for entry in entries if not entry.baseline):
+        own = (trace for outcome in entry.runs[0] for trace in outcome.traces)
+        for (_, _, name), trace in zip(entry.streams(), own, strict=True):
+            found.setdefault(name, []).append(trace)
     return found
-
-
-def _computed(measures: Measures) -> list[str]:
-    return [*measures.names, *NAB * measures.nab]
 
 
 def _over_seeds(rows: Sequence[Row]) -> Row:
@@ -79,15 +126,15 @@ def _over_seeds(rows: Sequence[Row]) -> Row:
     return merged
 
 
-def _settings(entry: Entry, streams: Sequence[str]) -> dict[str, Any]:
-    about = entry.specs[0][0].describe()
+def _settings(entry: Entry) -> dict[str, Any]:
+    spec, train = entry.seeded[0], entry.runs[0][0].train
+    about = (spec.but(train=train) if train else spec).describe()
     if entry.tuned is None:
         return about
-    axes = entry.tuned.grid["axes"]
+    axes, seeds = entry.tuned.grid["axes"], range(len(entry.seeded))
     about["parameters"] = {k: v for k, v in about["parameters"].items() if k not in axes}
     about["chosen"] = {
-        stream: [{key: by_stream[i].parameters[key] for key in axes} for by_stream in entry.specs]
-        for i, stream in enumerate(streams)
+        name: [entry.settings(seed, i)[key] for seed in seeds] for i, key, name in entry.streams()
     }
     if not entry.oracle:
         about |= {"grid": entry.tuned.grid, "chosen_blind": entry.tuned.blind}
@@ -99,77 +146,75 @@ def _intervals(rows: Sequence[Row], names: Sequence[str], seed: int) -> dict[str
     return {name: intervals.interval(v, seed) for name, v in columns.items() if len(v) > 1}
 
 
-def _spread(means: Sequence[Row]) -> dict[str, dict[str, float]]:
-    """How each mean over streams varies from seed to seed."""
+def _spread(means: Sequence[Row]) -> dict[str, Spread]:
     names = [name for name in means[0] if all(isinstance(m.get(name), float) for m in means)]
     columns = {name: [mean[name] for mean in means] for name in names}
     return {name: {"sd": stdev(v), "min": min(v), "max": max(v)} for name, v in columns.items()}
 
 
-def _nab(runs: Sequence[Sequence[Outcome]]) -> dict[str, Any]:
-    pooled: dict[str, Any] = {"nab_thresholds": {}}
-    for profile in PROFILES:
-        best = [nab_score((o.steps for o in run if o.steps), profile) for run in runs]
-        pooled[f"nab_{profile}"] = fmean(found.score for found in best)
+def _event_wise(entry: Entry, run: Run) -> Row:
+    """Over all incidents. One that is about several keys counts once."""
+    if entry.dataset.incidents is None:
+        parts = (counts for outcome in run for counts in outcome.runs)
+        runs = RunCounts(*map(sum, zip(*parts, strict=True)))
+    else:
+        runs = RunCounts.of_catches(catch for _, catch in _catches(entry, run))
+    rows = [row for outcome in run for row in outcome.rows]
+    return runs.metrics(summary(Counts(*(sum(row[cell] for row in rows) for cell in CELLS))))
+
+
+def _catches(entry: Entry, run: Run) -> Iterable[tuple[Ticket, Catch | None]]:
+    """Each incident with its first alarm, less those that lie wholly in what was not judged."""
+    dataset, readings = entry.dataset, entry.readings
+    tickets = {id: Ticket(*span) for id, span in (dataset.incidents or {}).items()}
+    for source, reading in zip(dataset.sources, readings, strict=True):
+        for id, ticket in () if dataset.from_tickets else reading.incidents.items():
+            key = KEY_SEPARATOR.join(map(str, ticket.key))
+            alone = len(readings) == 1
+            tickets[id] = (
+                ticket if alone else ticket._replace(key=(stream_name(source.name, key, alone),))
+            )
+    passed = set().union(*(r.unjudged for r in readings)) - set().union(
+        *(r.visited for r in readings)
+    )
+    first: dict[str, Catch] = {}
+    for outcome in run:
+        first |= {id: min(catch, first.get(id, catch)) for id, catch in outcome.catches.items()}
+    return [(ticket, first.get(id)) for id, ticket in tickets.items() if id not in passed]
+
+
+def _add_alerts(one: Result, entry: Entry, alerting: Alerting) -> None:
+    """Those of the first seed."""
+    run = entry.runs[0]
+    count, key_days = sum(part.alerts for part in run), sum(part.key_days for part in run)
+    listed = (alert for part in run for alert in part.listed)
+    one["alerts"] = {
+        "alarms": sum(part.alarms for part in run),
+        "count": count,
+        "per_key_day": count / key_days if key_days else None,
+        "listed": list(itertools.islice(listed, incidents.MAX_LISTED)),
+    }
+    if entry.dataset.labelled and (high := [p.high_scores for p in run if p.high_scores]):
+        false_alerts = sum(part.false_alerts for part in run)
+        sign = -1 if entry.seeded[0].parameters.get("score_order") == "low" else 1
+        outcomes = (
+            o._replace(threshold=sign * o.threshold) for o in sweep.sweep(high, alerting.cooldown)
+        )
+        one["incidents"] = incidents.figures(_catches(entry, run), false_alerts, key_days, outcomes)
+
+
+def _add_nab(one: Result, runs: Sequence[Run]) -> None:
+    by_seed = [[steps for outcome in run for steps in outcome.steps] for run in runs]
+    windows = max(sum(steps.windows for steps in by_seed[0]), 1)
+    one["pooled"]["nab_thresholds"], one["parts"] = {}, {}
+    for profile, (tp, _, fn) in PROFILES.items():
+        best = [nab_score(streams, profile) for streams in by_seed]
+        one["pooled"][f"nab_{profile}"] = fmean(found.score for found in best)
         # None where never alarming is best: JSON has no infinity.
-        pooled["nab_thresholds"][profile] = [b.threshold if b.score else None for b in best]
-    return pooled
-
-
-def notes(
-    results: Sequence[Result],
-    data: Mapping[str, Any],
-    protocol: Mapping[str, Any],
-    columns: Sequence[str],
-) -> list[str]:
-    return [
-        *_data_notes(data, results[0]["mean"]["streams_without_anomaly"]),
-        *_protocol_notes(results, protocol, columns),
-        *dict.fromkeys(f"{r['name']}: {r['rule']}." for r in results if "rule" in r),
-    ]
-
-
-def _data_notes(data: Mapping[str, Any], without_anomaly: int) -> Iterator[str]:
-    if data["inputs"] != ["value"]:
-        yield f"Columns read: {_some(data['inputs'], 20)}."
-    if without_anomaly:
-        yield f"Streams with no anomaly, whose F1 is 0: {without_anomaly} of {data['streams']}."
-    if data["missing"] and data["inputs"] == ["score", "alarm"]:
-        yield f"Events with an empty score or alarm (which is none): {data['missing']:,}."
-    elif data["missing"]:
-        yield f"Events with a missing value, which raise no alarm: {data['missing']:,}."
-    if data["unlabelled"]:
-        yield f"Events with no label, which are not scored: {data['unlabelled']:,}."
-    if data.get("empty_windows"):
-        yield f"Anomaly windows that hold no event, counted as missed: {data['empty_windows']:,}."
-    if skipped := data["skipped_files"]:
-        yield f"Files skipped: {len(skipped):,} ({_some(skipped, 3)})."
-
-
-def _some(names: Sequence[str], most: int) -> str:
-    return ", ".join([*names[:most], *["..."] * (len(names) > most)])
-
-
-def _protocol_notes(
-    results: Sequence[Result], protocol: Mapping[str, Any], columns: Sequence[str]
-) -> Iterator[str]:
-    if metric := protocol.get("tuned_for"):
-        if split := protocol["scored_from"]:
-            yield f"Tuned for {metric} on the first {split:,} events; every figure is for the rest."
-        else:
-            yield f"Each stream's settings were chosen for {metric} on the other streams."
-    for name in (r["name"] for r in results if r.get("chosen_blind")):
-        yield f"{name}: no setting found an anomaly where it was tuned, so the quietest was taken."
-    if any(r["oracle"] for r in results):
-        yield "An oracle's settings were chosen on the labels it is scored on: an upper bound."
-    if protocol["seeds"] > 1:
-        yield f"Figures are means over {protocol['seeds']} seeds."
-    if any(name in FROM_LABELS for name in columns):
-        yield "† The threshold was chosen from the labels (an oracle)."
-    ranked = {"roc_auc", "average_precision", "vus_roc", "vus_pr"}.intersection(columns)
-    if ranked and results[0]["mean"]["streams_without_anomaly"]:
-        yield "A stream with no anomaly also counts as 0 in ROC AUC, average precision and VUS."
-    if any(name.startswith("vus") for name in columns):
-        yield f"VUS buffer: {protocol['buffer']} rows."
-    if "pa_f1" in columns:
-        yield f"Point adjustment at K = {protocol['pa_k']:g}%."
+        one["pooled"]["nab_thresholds"][profile] = [b.threshold if b.score else None for b in best]
+        gains = [
+            [nab_score([s], profile, found.threshold).raw + fn * s.windows for s in streams]
+            for found, streams in zip(best, by_seed, strict=True)
+        ]
+        scale = 100 / ((tp + fn) * windows)
+        one["parts"][f"nab_{profile}"] = [scale * fmean(g) for g in zip(*gains, strict=True)]

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,10 +12,14 @@ import numpy as np
 
 from streamgauge._arrays import Floats
 from streamgauge._errors import UsageError
-from streamgauge.engine.specs import Spec, literal
-from streamgauge.experiments.series.loop import Job, Lane
-from streamgauge.sources.streams import Stream
+from streamgauge.engine.core import END
+from streamgauge.engine.specs import literal
+from streamgauge.experiments.glossary import POOLED_ONLY, merit
+from streamgauge.experiments.record import GridMeans, Setting
+from streamgauge.experiments.series.job import Entrant, Job
+from streamgauge.scoring.nab import nab_score
 
+Choices = list[list[dict[str, Setting]]]  # By seed, source and key.
 Grid = Mapping[str, Sequence[Any]]
 
 MAX_CELLS = 10_000
@@ -44,6 +49,8 @@ def parse_grid(texts: Sequence[str]) -> dict[str, list[Any]]:
                 f"cannot read the grid {axis!r}; give key=first:last[:step] or key=a,b,c, with up "
                 f"to {MAX_CELLS:,} values, or one of {', '.join(PRESETS)}"
             )
+        if key.strip() in grid:
+            raise UsageError(f"the grid has {key.strip()!r} twice")
         grid[key.strip()] = [literal(value) for value in spelt]
     return grid
 
@@ -54,61 +61,87 @@ def _steps(first: Decimal, last: Decimal, step: Decimal = Decimal(1)) -> list[st
 
 
 class Tuned(NamedTuple):
-    """Positions in `settings`, by seed and stream."""
-
-    settings: list[dict[str, Any]]
-    held_out: list[list[int]]
-    oracle: list[list[int]]
+    held_out: Choices
+    oracle: Choices
     blind: int  # Streams whose choice had no hit to go on.
-    grid: dict[str, Any]  # Each setting's mean F1, for the record.
+    grid: GridMeans
 
 
 def tune(
-    seeded: Sequence[Spec],
+    seeded: Sequence[Entrant],
     grid: Grid,
-    metric: str,
-    streams: Sequence[Stream],
+    jobs: Sequence[Job],
     split: int,
-    run: Callable[[Sequence[Callable[..., Floats]]], list[Floats]],
+    run: Callable[[Sequence[Callable[..., Any]]], list[tuple[list[str], Floats]]],
 ) -> Tuned:
-    """Try one detector, given once for each seed, on every setting and stream.
+    """Try one detector, given once for each seed, on every setting and stream, by the jobs' metric.
 
     A stream's held-out setting has the best mean on the other streams or, for a lone stream, on
     its events before `split`. Its oracle setting is the best on the very events that are scored.
     """
-    axes = {key: list(values) for key, values in grid.items() if key in seeded[0].accepts}
+    axes = {key: list(values) for key, values in grid.items() if key in seeded[0].spec.accepts}
     if not 0 < math.prod(map(len, axes.values())) <= MAX_CELLS:
         raise UsageError(f"a grid must have from 1 to {MAX_CELLS:,} settings")
     settings = [
         dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())
     ]
-    lanes = [Lane(spec.but(**setting)) for spec in seeded for setting in settings]
-    batches = [lanes[i : i + _LANES] for i in range(0, len(lanes), _LANES)]
+    entrants = [e._replace(spec=e.spec.but(**setting)) for e in seeded for setting in settings]
+    shares = [entrants[i : i + _LANES] for i in range(0, len(entrants), _LANES)]
+    (metric,) = jobs[0].measures.names
 
-    def figures(start: int, stop: int | None) -> tuple[Floats, Floats]:
-        """The metric and the false-positive rate, each by seed, stream and setting."""
-        jobs = [Job(s, batch, start=start, stop=stop) for s in streams for batch in batches]
-        table = np.hstack(run([partial(_try, job, metric) for job in jobs]))
-        quality, noise = table.reshape(2, len(streams), len(seeded), -1).swapaxes(1, 2)
-        return quality, noise
+    def figures(start: int, stop: int) -> tuple[list[list[str]], Floats, Floats]:
+        """Each source's keys; the metric and the FPR by seed, stream and setting."""
+        trials = [
+            replace(j, entrants=share, start=start, stop=stop) for j in jobs for share in shares
+        ]
+        keys, tables = zip(*run([partial(_try, trial) for trial in trials]), strict=True)
+        firsts = range(0, len(trials), len(shares))
+        table = np.hstack([np.dstack(tables[i : i + len(shares)]) for i in firsts])
+        values, noise = table.reshape(2, -1, len(seeded), len(settings)).swapaxes(1, 2)
+        return [keys[i] for i in firsts], values, noise
 
-    quality, noise = figures(split, None)
-    elsewhere = figures(0, split) if split else (_of_the_others(quality), _of_the_others(noise))
-    means = quality.mean(axis=(0, 1)).tolist()
-    cells = [{"setting": s, "value": mean} for s, mean in zip(settings, means, strict=True)]
+    def chosen(quality: Floats, noise: Floats) -> Choices:
+        by_seed = map(iter, _best(quality, noise))
+        return [[{key: settings[next(best)] for key in own} for own in keys] for best in by_seed]
+
+    keys, values, noise = figures(split, END)
+    if split:
+        _, tuning_values, tuning_noise = figures(0, split)
+        elsewhere = _quality(tuning_values, metric), tuning_noise
+    else:
+        elsewhere = _of_the_others(_quality(values, metric)), _of_the_others(noise)
+    means = np.ma.masked_invalid(values).mean(axis=(0, 1)).tolist()
+    no_hit = (elsewhere[0] <= 0) if merit(metric, 1) > 0 else np.isnan(values)
     return Tuned(
-        settings,
-        held_out=_best(*elsewhere),
-        oracle=_best(quality, noise),
-        blind=int((elsewhere[0] <= 0).all(axis=2).any(axis=0).sum()),
-        grid={"axes": axes, "metric": metric, "cells": cells},
+        held_out=chosen(*elsewhere),
+        oracle=chosen(_quality(values, metric), noise),
+        blind=int(no_hit.all(axis=2).any(axis=0).sum()),
+        grid={
+            "axes": axes,
+            "metric": metric,
+            "cells": [
+                {"setting": s, "value": mean} for s, mean in zip(settings, means, strict=True)
+            ],
+        },
     )
 
 
-def _try(job: Job, metric: str, *tick: Callable[[int], None]) -> Floats:
-    """Two figures a setting: whole rows would fill the memory on a large grid."""
-    outcomes = job(*tick).outcomes
-    return np.array([[outcome.row[name] for outcome in outcomes] for name in (metric, "fpr")])
+def _try(job: Job, *tick: Callable[[int], None]) -> tuple[list[str], Floats]:
+    """Two figures a stream and setting: whole rows would fill the memory on a large grid."""
+    reading, (metric,) = job(*tick), job.measures.names
+    values = [[row.get(metric) for row in lane.rows] for lane in reading.lanes]
+    if metric in POOLED_ONLY:  # Each stream at its own best threshold stands in for the corpus.
+        profile = metric.removeprefix("nab_")
+        values = [[nab_score([s], profile).score for s in lane.steps] for lane in reading.lanes]
+    noise = [[row["fpr"] for row in lane.rows] for lane in reading.lanes]
+    return reading.keys, np.array([values, noise], np.float64).swapaxes(1, 2)
+
+
+def _quality(values: Floats, metric: str) -> Floats:
+    """More is better. A setting with no figure, such as no delay for want of a hit, is last."""
+    quality = values * merit(metric, 1)
+    worst = np.fmin.reduce(quality, axis=2, keepdims=True, initial=0.0) - 1
+    return np.where(np.isnan(quality), worst, quality)
 
 
 def _of_the_others(figures: Floats) -> Floats:

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from streamgauge._errors import DataError
 from streamgauge._stamps import StampParser
-from streamgauge.sources.cells import BadCell, Numbers, Times, holds_numbers
-from streamgauge.sources.tables.delimited import find_header
-from streamgauge.sources.tables.table import TIME
+from streamgauge.sources.cells import BadCell, Numbers, holds_numbers
+from streamgauge.sources.header import find_header
+from streamgauge.sources.roles import TIME
+from streamgauge.sources.times import Times
 
 STANDARD = ("cpu_usage", "mem_usage", "disk_io", "net_in", "net_out")
 MAX_BYTES = 64 << 20  # Of one file.

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamgauge._errors import UsageError
 from streamgauge._files import replacing
-from streamgauge.sources.streams import ArrayStream
+from streamgauge.sources.memory import ArraySource
 
 NOTICE = "SYNTHETIC.txt"
 
@@ -58,7 +58,7 @@ def _series(kind: str, number: int, seed: int) -> dict[str, NDArray[np.float64]]
     }
 
 
-def streams(seed: int = 0) -> list[ArrayStream]:
+def streams(seed: int = 0) -> list[ArraySource]:
     """Four series each with point, contextual and collective anomalies."""
     made = {
         f"{kind}/synthetic_{number}": _series(kind, number, seed)
@@ -66,7 +66,7 @@ def streams(seed: int = 0) -> list[ArrayStream]:
         for number in range(1, _SERIES + 1)
     }
     return [
-        ArrayStream(name, series["value"][:, None], series["anomaly"].astype(np.int8))
+        ArraySource(name, series["value"][:, None], series["anomaly"].astype(np.int8))
         for name, series in made.items()
     ]
 

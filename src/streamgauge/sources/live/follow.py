@@ -123,10 +123,3 @@ class Pipe(Lines):
 
     def close(self) -> None:
         self._file.close()
-
-
-def Followed(path: Any, position: Any, *, follow: bool, lost: Any) -> Lines:
-    """For `watch`, until it calls `open_lines`."""
-    from streamgauge.sources.live.rotation import followed
-
-    return followed.Followed(path, position, follow=follow, warn=lost)

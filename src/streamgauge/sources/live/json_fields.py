@@ -1,4 +1,4 @@
-"""The text of a few top-level fields, from each line of a block of JSON Lines.
+"""The text of a few fields, from each line of a block of JSON Lines.
 
 Arrow's reader refuses a whole block for one bad line, and a field's type there depends on the lines
 around it. Here each line stands alone. A kernel checks the line and finds the fields; whatever it
@@ -6,7 +6,7 @@ is not sure of, such as an escape in a wanted field, goes to the standard librar
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,10 @@ import pyarrow as pa
 
 from streamgauge._arrays import Bytes, Ints
 from streamgauge.sources.live import json_scan
+from streamgauge.sources.live.csv_rows import TOO_LONG
 from streamgauge.sources.live.follow import MAX_LINE, Block
-
-Fields = Mapping[str, Sequence[str]]  # What a field is for -> the names that it may have.
-
-TOO_LONG = f"the line is longer than {MAX_LINE:,} bytes"
+from streamgauge.sources.roles import Field, pick
+from streamgauge.sources.tables.jsonlines import leaves
 
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
@@ -28,18 +27,7 @@ def encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def named(role: str, names: Sequence[str], present: Iterable[str]) -> str | None:
-    """Which of `present` is one of `names`, whatever its case."""
-    lowered = [name.lower() for name in names]
-    found = [name for name in present if name.lower() in lowered]
-    if len(found) > 1 and len(names) == 1:
-        found = [name for name in found if name in names] or found
-    if len(found) > 1:
-        raise ValueError(f'"{found[0]}" and "{found[1]}" could each be meant; choose with --{role}')
-    return found[0] if found else None
-
-
-def _parse(line: bytes, fields: Fields) -> list[bytes | None]:
+def _parse(line: bytes, fields: Sequence[Field]) -> list[bytes | None]:
     if len(line) > MAX_LINE:
         raise ValueError(TOO_LONG)
     try:
@@ -51,8 +39,10 @@ def _parse(line: bytes, fields: Fields) -> list[bytes | None]:
     if not isinstance(event, dict):
         raise ValueError("not a JSON object")
     texts: list[bytes | None] = []
-    for role, names in fields.items():
-        found = named(role, names, event)
+    if any("." in name for field in fields for name in field.names):
+        event = {".".join(path): value for path, value in leaves(event)} | event
+    for role, names, _ in fields:
+        found = pick(names, (name for name in event if name == name.strip()), f"--{role}")
         value = event.get(found)
         if isinstance(value, (dict, list)):
             raise ValueError(f'field "{found}" holds a list or an object, not one value')
@@ -61,14 +51,16 @@ def _parse(line: bytes, fields: Fields) -> list[bytes | None]:
     return texts
 
 
-def read_fields(block: Block, fields: Fields) -> tuple[Ints, list[Any], dict[int, str]]:
+def read_fields(block: Block, fields: Sequence[Field]) -> tuple[Ints, list[Any], dict[int, str]]:
     """The good lines' numbers, a column of text for each field, and what is wrong with the others.
 
     A field that is absent is null, and one that holds null is empty. Blank lines are left out.
     """
     spans = np.zeros((len(fields), block.lines, 2), np.int64)
     ends, good = np.zeros(block.lines, np.int64), np.zeros(block.lines, np.bool_)
-    names = json_scan.name_table([encoded(n.lower()) for n in names] for names in fields.values())
+    # The kernel is unsure of a wanted field that is an object, so "tags" brings us "tags.host".
+    tops = ({part for n in f.names for part in (n, n.partition(".")[0])} for f in fields)
+    names = json_scan.name_table([encoded(name.lower()) for name in top] for top in tops)
     data = np.frombuffer(block.data, np.uint8)
     json_scan.scan(data, json_scan.MOVES, names, spans, ends, good)
     json_scan.trim(data, spans.reshape(-1, 2))

@@ -1,237 +1,261 @@
-"""Lines of JSON or CSV -> events. A malformed line is set aside, and the rest go on."""
+"""Lines of JSON or CSV -> batches. A malformed line is set aside, and the rest go on."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import pyarrow.compute as pc
-from numpy.typing import NDArray
+import pyarrow as pa
 
-from streamgauge._arrays import UNLABELLED, Bools
 from streamgauge._errors import DataError
-from streamgauge.sources import cells
-from streamgauge.sources.cells import Numbers, Times
+from streamgauge.sources import roles
+from streamgauge.sources.batch import Batch
+from streamgauge.sources.cells import filled
+from streamgauge.sources.convert import Converter, Faults, Spellings
+from streamgauge.sources.header import BLANK, HEADER_WITHIN, Dialect, read_top
 from streamgauge.sources.lines import unpacker
-from streamgauge.sources.live import csv_fields, json_fields
+from streamgauge.sources.live import json_fields
+from streamgauge.sources.live.csv_rows import Line, RowCutter
 from streamgauge.sources.live.follow import Block
-from streamgauge.sources.live.json_fields import Fields
-from streamgauge.sources.live.spellings import each_cell
-from streamgauge.sources.tables import table as tables
+from streamgauge.sources.roles import Columns, Role
+from streamgauge.sources.tables.jsonlines import as_text, leaves
+from streamgauge.sources.times import Times
 
-MAX_NAME = 256  # Bytes in a key or an id, which stay in memory.
-NO_ALARM = -1  # In place of an alarm, for an event that has only a score.
-
-_START_WITHIN = 100  # lines
-
-Faults = dict[int, str]  # Line number -> what is wrong there.
+_PREVIEWED = 20_000  # lines
 
 
-class Events(NamedTuple):
-    truth: NDArray[np.int8]
-    alarms: NDArray[np.int8]
-    scores: NDArray[np.float64]
-    values: NDArray[np.float64]  # (events, value fields)
-    times: NDArray[np.float64]  # Epoch seconds.
-    predicts: Bools  # False for a line that only brings a label.
-    missing: Bools  # True where the alarm, score or value is there but empty.
-    keys: Any  # Arrow text, or None.
-    ids: Any
+@dataclass
+class Preview:
+    """The first events of a stream, by column."""
 
-    def where(self, keep: Bools) -> "Events":
-        if keep.all():
-            return self
-        arrays = (array[keep] for array in self[:-2])
-        return Events._make([*arrays, *(text and text.filter(keep) for text in self[-2:])])
+    names: Sequence[str]
+    cells: Sequence[pa.Array]
+
+    def sample(self, column: int) -> pa.Array:
+        return filled(self.cells[column])[:200]
 
 
-def only_values(block: Block) -> bool:
-    """Whether the first object or header to name an alarm, a score or a value has only a value."""
-    usual = {"alarm": tables.ALARM, "score": tables.SCORE, "value": tables.VALUE}
-    for line in block.data.decode("utf-8-sig", "replace").split("\n"):
-        if line.lstrip().startswith("{"):
-            names: list[str] = []
-            with suppress(ValueError, RecursionError):
-                names = list(json.loads(line))
-            line = ",".join(names)
-        if roles := csv_fields.roles_in(line, usual):
-            return roles == {"value"}
-    return False
+class Wanted(NamedTuple):
+    """What to read. With `needs_times`, a prediction with no time is malformed."""
+
+    columns: Columns
+    roles: Collection[Role]
+    needs_times: bool = False
+    day_first: bool | None = None
+
+
+class LineReader(Protocol):
+    """Turns blocks of lines into batches."""
+
+    def read(self, block: Block, last: bool = False) -> tuple[Batch | None, Faults]:
+        """The events of a block, and what is wrong with each line that gave none."""
+
+    def to_saved(self) -> dict[str, Any]: ...
+    def resume(self, saved: dict[str, Any]) -> None: ...
 
 
 class Reader:
-    """Reads `fields`, whose roles are truth, alarm, score, value..., key, id and time.
+    """The first JSON object, or CSV header with a row under it, decides the format.
 
-    The first line that is a JSON object or a CSV header decides the format.
+    Until an event has been read, `settle` is shown each block, and says what is wanted.
     """
 
-    def __init__(self, fields: Fields, name: str, warn: Callable[[str], None]) -> None:
-        self._fields, self._name, self._warn = fields, name, warn
-        self._values = [role for role in fields if role.startswith("value")]
-        self._outputs = self._values or [role for role in ("alarm", "score") if role in fields]
-        self._json = False
-        self._header: csv_fields.Header | None = None
-        self._above: list[int] = []  # Lines before the format was known.
-        self._numbers = {role: Numbers() for role in ("score", *self._values)}
-        self._times = Times()
-        # Events can do without these, so a wrong name would go unnoticed.
-        self._doubted = [role for role in ("alarm", "score") if len(fields.get(role, ())) == 1]
-        self._doubted = [] if "id" in fields else ["truth", *self._doubted]
+    def __init__(
+        self,
+        name: str,
+        wanted: Wanted,
+        settle: Callable[[Preview], Wanted],
+        warn: Callable[[str], None],
+    ) -> None:
+        self._name, self._settle, self._warn = name, settle, warn
+        self._json, self._settled = False, False
+        self._cutter: RowCutter | None = None
+        self._above: list[Line] = []  # Lines before the format is known.
+        self._want(wanted, None)
 
-    def read(self, block: Block) -> tuple[Events, Faults]:
-        if block.first == 1 and not (self._json or self._header) and unpacker(block.data):
-            raise DataError(f"{self._name} is compressed; unpack it into a pipe, as with zcat")
+    def read(self, block: Block, last: bool = False) -> tuple[Batch | None, Faults]:
+        if block.first == 1 and not (self._json or self._cutter) and unpacker(block.data):
+            raise DataError(
+                f"{self._name} is compressed; give --no-follow, or unpack it into a pipe"
+            )
         faults: Faults = {}
-        if not self._json:
-            lines, columns, block = self._read_csv(block, faults)
+        lines = [] if self._json else self._after_top(block, last, faults)
         if self._json:
-            lines, columns, more = json_fields.read_fields(block, self._fields)
-            faults |= more
-        wrong: dict[int, str] = {}
-        text = dict(zip(self._fields, columns, strict=True))
-        events = self._convert(text, wrong)
-        good = np.ones(len(lines), np.bool_)
-        good[list(wrong)] = False
-        if good.any():
-            self._check_names(text)
-        return events.where(good), faults | {int(lines[row]): why for row, why in wrong.items()}
-
-    def check_started(self) -> None:
-        """Refuse input that had lines, but none to tell its format by."""
-        if self._above:
-            raise DataError(f"{self._name}: found {self._wanted()}")
-
-    def _check_names(self, text: dict[str, Any]) -> None:
-        for role in self._doubted:
-            if text[role].null_count == len(text[role]):
-                self._warn(f"{self._name}: no {self._called(role)} so far; see --{role}")
-        self._doubted = []
-
-    def _called(self, role: str) -> str:
-        names = self._fields[role]
-        return f'"{role if role in names and role != "truth" else names[0]}"'
-
-    def _wanted(self) -> str:
-        names = " and ".join(self._called(role) for role in ("truth", self._outputs[0]))
-        options = f"--truth and --{self._outputs[0]}"
-        return f"no JSON object and no UTF-8 CSV header with {names} (or those given by {options})"
-
-    def _read_csv(self, block: Block, faults: Faults) -> tuple[Any, list[Any], Block]:
-        """Line numbers and columns; or, if the stream proves to be JSON, what is left of it."""
-        numbers, rows = [], []
-        lines = block.data.decode(errors="surrogateescape").split("\n")
-        for number, line in enumerate(lines, block.first):
-            header = self._header
-            if not line.strip(csv_fields.BLANK):
-                continue
-            if not header and "\r" in line.strip():
-                raise DataError(f"{self._name}: lines end with CR alone; end them with LF or CRLF")
-            if not header and line.lstrip(" \t\ufeff").startswith("{"):
-                faults |= dict.fromkeys(self._above, "not a JSON object")
-                self._start_json()
-                done = number - block.first
-                return [], [], Block(block.data.split(b"\n", done)[-1], number, block.lines - done)
-            suspect = not header or number == 1 or header.sign in line.lower()
-            if suspect and self._take_header(line, number):
-                continue
-            if not header:
-                self._skip_title(number)
-                continue
-            try:
-                rows.append(header.cells(line))
-                numbers.append(number)
-            except ValueError as error:
-                faults[number] = str(error)
-        return numbers, csv_fields.columns(rows, len(self._fields)), block
-
-    def _start_json(self) -> None:
-        self._json, self._above = True, []
-        for numbers in self._numbers.values():
-            numbers.mark = "."
-
-    def _skip_title(self, number: int) -> None:
-        if not self._above:
-            self._warn(f"{self._name}, line {number}: skipped, with {self._wanted()} so far")
-        self._above.append(number)
-        if len(self._above) >= _START_WITHIN:
-            self.check_started()
-
-    def _take_header(self, line: str, number: int) -> bool:
-        found = csv_fields.roles_in(line, self._fields)
-        either = {"alarm", "score"} if found & {"alarm", "score"} else set()
-        lacking = [role for role in self._fields if role not in found | either]
-        if len(found) < 2 or (lacking and self._header and number > 1):
-            return False
-        try:
-            if lacking:
-                role = lacking[0].split()[0]
-                raise ValueError(f"no column {self._called(lacking[0])}; name it with --{role}")
-            self._set_header(line)
-        except ValueError as error:
-            raise DataError(f"{self._name}, line {number}: {error}") from None
-        return True
-
-    def _set_header(self, line: str) -> None:
-        self._header, self._above = csv_fields.Header(line, self._fields), []
-        usual = "," if self._header.separator == ";" else None
-        self._numbers = {role: Numbers(usual, old.mark) for role, old in self._numbers.items()}
-
-    def _convert(self, text: dict[str, Any], wrong: dict[int, str]) -> Events:
-        size = len(text["truth"])
-
-        def read(role: str, convert: Callable[[Any], Any], empty: Any) -> Any:
-            out = np.full(size, empty)
-            if role in text and text[role].null_count < size:
-                for row, why in each_cell(convert, text[role], out).items():
-                    wrong.setdefault(row, f"{self._called(role)} {why}")
-            return out
-
-        def refuse(rows: Any, why: str) -> None:
-            for row in np.flatnonzero(rows).tolist():
-                wrong.setdefault(row, why)
-
-        truth, alarms = (read(r, cells.labels, np.int8(UNLABELLED)) for r in ("truth", "alarm"))
-        scores, *columns = (read(role, numbers, np.nan) for role, numbers in self._numbers.items())
-        values = np.column_stack(columns) if columns else np.empty((size, 0))
-        times = read("time", self._times, np.nan)
-        present = {role: np.asarray(text[role].is_valid()) for role in self._outputs}
-        has_alarm = present.get("alarm", np.zeros(size, np.bool_))
-        if columns:
-            missing = np.asarray(~np.isfinite(values).all(axis=1))
-            filled = ~np.isnan(values).all(axis=1)
+            numbers, cells = self._read_json(block, faults)
         else:
-            missing = np.where(has_alarm, alarms == UNLABELLED, np.isnan(scores))
-            filled = (alarms != UNLABELLED) | ~np.isnan(scores)
-        predicts = filled | (truth == UNLABELLED) if "id" in text else np.ones(size, np.bool_)
-        first = self._outputs[0]
-        absent = ~np.logical_or.reduce(list(present.values()))
-        refuse(predicts & absent, f"no {self._called(first)}; name the field with --{first}")
-        if "time" in text:
-            refuse(predicts & ~np.isfinite(times), f"no time in {self._called('time')}; see --time")
-        for role, needed in (("key", predicts), ("id", True)):
-            if role in text:
-                lengths = pc.binary_length(text[role]).fill_null(0).to_numpy()
-                refuse(needed & (lengths == 0), f"no {self._called(role)}")
-                refuse(lengths > MAX_NAME, f"the {role} is longer than {MAX_NAME} bytes")
-        alarms = np.where(has_alarm, alarms == 1, np.int8(NO_ALARM))
-        keys, ids = text.get("key"), text.get("id")
-        return Events(truth, alarms, scores, values, times, predicts, missing, keys, ids)
+            numbers, cells = self._read_csv(lines, last, faults)
+        if not len(numbers):
+            return None, faults
+        try:
+            batch, wrong = self._converter.convert(cells, len(numbers))
+        except DataError as error:
+            raise DataError(f"{self._name}: {error}") from None
+        wrong = self._lacking(batch, cells) | wrong
+        good = np.ones(len(batch), np.bool_)
+        good[list(wrong)] = False
+        if not self._settled and (good if batch.predicts is None else good & batch.predicts).any():
+            self._settled = True
+            self._point_out_absent(cells)
+        return batch.where(good), faults | {int(numbers[row]): why for row, why in wrong.items()}
 
-    def dump(self) -> dict[str, Any]:
+    def _want(self, wanted: Wanted, known: Spellings | None) -> None:
+        self._wanted, self._fields = wanted, wanted.columns.fields(wanted.roles)
+        times = Times(wanted.day_first, wanted.columns.time_unit, spans=wanted.needs_times)
+        mark = self._cutter.dialect.decimal_mark if self._cutter else None
+        self._converter = Converter(
+            self._fields, wanted.columns, times, mark, tolerant=True, needs_times=wanted.needs_times
+        )
+        if known:
+            self._converter.resume(known)
+        if self._json:
+            self._converter.mark_decimals_with(".")
+
+    def _after_top(self, block: Block, last: bool, faults: Faults) -> list[Line]:
+        """The lines that are rows, once any title and header above them have been taken."""
+        texts = block.data.decode(errors="backslashreplace").split("\n")[:-1]
+        lines = [Line(number, text.rstrip("\r")) for number, text in enumerate(texts, block.first)]
+        if self._cutter:
+            return lines
+        lines = self._above = [*self._above, *lines]
+        top = [text.lstrip("\ufeff") for _, text in lines[: 2 * HEADER_WITHIN]]
+        if any(text.lstrip().startswith("{") for text in top[:HEADER_WITHIN]):
+            earlier = (line for line in lines if line.number < block.first and line.text.strip())
+            faults |= {line.number: "not a JSON object" for line in earlier}
+            self._json, self._above = True, []
+            self._want(self._wanted, None)
+            return []
+        if not any(text.strip(BLANK) for text in top):
+            self._above = []
+            return []
+        above, dialect = read_top(_unwrapped(top), self._wanted.columns.expected())
+        has_row = any(text.strip(BLANK) for text in top[above:])
+        known = not self._wanted.columns.expected().isdisjoint(map(roles.folded, dialect.names))
+        if (has_row or last) and (known or len(lines) > above + 1) and "\0" not in "".join(top):
+            self._cutter, self._above = RowCutter(dialect), []
+            self._want(self._wanted, None)
+            return lines[above:]
+        if last or len(lines) > HEADER_WITHIN:
+            raise DataError(f"{self._name}: found no JSON object and no UTF-8 CSV header")
+        return []
+
+    def _read_json(self, block: Block, faults: Faults) -> tuple[Any, list[Any]]:
+        if not self._settled and (events := list(islice(_objects(block), _PREVIEWED))):
+            names = list(dict.fromkeys(name for event in events for name in event))
+            cells = [as_text(event.get(name) for event in events) for name in names[:1000]]
+            self._show(Preview(names[:1000], cells))
+        numbers, columns, more = json_fields.read_fields(block, self._fields)
+        faults |= more
+        return numbers, columns
+
+    def _read_csv(self, lines: list[Line], last: bool, faults: Faults) -> tuple[Any, list[Any]]:
+        if self._cutter is None:
+            return [], []
+        tables = list(self._tables(self._cutter, lines, last, faults))
+        if not self._settled:
+            names, first = tables[0][0], tables[0][1][:_PREVIEWED]
+            padded = (cells + [""] * len(names) for _, cells in first)
+            columns = list(zip(*padded, strict=False))[: len(names)] or [()] * len(names)
+            self._show(Preview(names, [pa.array(column, pa.string()) for column in columns]))
+        cells: list[list[str | None]] = [[] for _ in self._fields]
+        for names, rows in tables:
+            try:
+                places = roles.places(self._fields, names)
+            except DataError as error:
+                raise DataError(f"{self._name} {error}") from None
+            for column, at in zip(cells, places, strict=True):
+                column += [None] * len(rows) if at is None else [row[at] for _, row in rows]
+        numbers = [number for _, rows in tables for number, _ in rows]
+        return numbers, [pa.array(column, pa.string()) for column in cells]
+
+    def _tables(
+        self, cutter: RowCutter, lines: list[Line], last: bool, faults: Faults
+    ) -> Iterator[tuple[list[str], list[tuple[int, list[str]]]]]:
+        """The rows under each header. A new one starts a rotated or appended file."""
+        wanted = {roles.folded(name) for field in self._fields for name in field.names}
+        sign = next((n for n in map(roles.folded, cutter.dialect.names) if n in wanted), "\n")
+        start = 0
+        for i, (_, text) in enumerate(lines):
+            if sign in text.lower() and not cutter.held and (new := self._header_in(text, cutter)):
+                yield cutter.dialect.names, list(cutter.rows(lines[start:i], faults))
+                cutter, start = RowCutter(new), i + 1
+        rows = list(cutter.rows(lines[start:], faults))
+        yield cutter.dialect.names, [*rows, *cutter.flush(faults)] if last else rows
+        self._cutter = cutter
+
+    def _header_in(self, text: str, cutter: RowCutter) -> Dialect | None:
+        """If the line names every column that the present header gave us."""
+        _, dialect = read_top([text.lstrip("\ufeff")], self._wanted.columns.expected())
+        with suppress(DataError):
+            old, new = (roles.places(self._fields, d.names) for d in (cutter.dialect, dialect))
+            if dialect.headed and all(
+                b is not None for a, b in zip(old, new, strict=True) if a is not None
+            ):
+                return dialect
+        return None
+
+    def _show(self, preview: Preview) -> None:
+        if (wanted := self._settle(preview)) != self._wanted:
+            self._want(wanted, None)
+
+    def _lacking(self, batch: Batch, cells: Sequence[pa.Array]) -> Faults:
+        """Predictions that lack a field which no event can do without."""
+        predicts = np.ones(len(batch), np.bool_) if batch.predicts is None else batch.predicts
+        outputs = ("value",) if batch.columns else ("alarm", "score")
+        own = [(f, c) for f, c in zip(self._fields, cells, strict=True) if f.role in outputs]
+        absent = [(own[0][0], np.logical_and.reduce([np.asarray(c.is_null()) for _, c in own]))]
+        if self._wanted.needs_times and batch.times is not None:
+            time = next(field for field in self._fields if field.role == "time")
+            absent.append((time, ~np.isfinite(batch.times)))
         return {
-            "json": self._json,
-            "header": self._header and self._header.line,
-            "above": self._above,
-            "marks": {role: numbers.mark for role, numbers in self._numbers.items()},
-            "day_first": self._times.parser.day_first,
+            row: f"no {field.called}; name the field with --{field.role}"
+            for field, rows in absent
+            for row in np.flatnonzero(rows & predicts).tolist()
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
-        if state["header"]:
-            self._set_header(state["header"])
-        if state["json"]:
-            self._start_json()
-        self._above, self._times = state["above"], Times(state["day_first"])
-        for role, mark in state["marks"].items():
-            self._numbers[role].mark = mark
+    def _point_out_absent(self, cells: Sequence[pa.Array]) -> None:
+        """Events can do without these, so a wrong name would go unnoticed."""
+        for field, column in zip(self._fields, cells, strict=True):
+            doubted = field.named or field.role == "truth"
+            if doubted and not self._wanted.columns.id and column.null_count == len(column):
+                self._warn(f"{self._name}: no {field.called} so far; see --{field.role}")
+
+    def to_saved(self) -> dict[str, Any]:
+        cutter = self._cutter
+        return {
+            "json": self._json,
+            "settled": self._settled,
+            "dialect": cutter and list(cutter.dialect),
+            "held": cutter and cutter.held and list(cutter.held),
+            "above": list(map(list, self._above)),
+            "spellings": self._converter.spellings(),
+        }
+
+    def resume(self, saved: dict[str, Any]) -> None:
+        self._json, self._settled = saved["json"], saved["settled"]
+        if saved["dialect"]:
+            self._cutter = RowCutter(
+                Dialect(*saved["dialect"]), saved["held"] and Line(*saved["held"])
+            )
+        self._above = [Line(*line) for line in saved["above"]]
+        self._want(self._wanted, saved["spellings"])
+
+
+def _unwrapped(lines: list[str]) -> list[str]:
+    """With a header that a spreadsheet has wrapped joined into one line, under a blank one."""
+    for i in range(len(lines) - 1):
+        if (
+            lines[i].count('"') % 2
+            and lines[i + 1].count('"') % 2
+            and not any(map(str.isdigit, lines[i]))
+        ):
+            lines[i : i + 2] = "", f"{lines[i]} {lines[i + 1]}"
+    return lines
+
+
+def _objects(block: Block) -> Iterator[dict[str, Any]]:
+    for line in block.data.decode("utf-8-sig", "replace").split("\n"):
+        with suppress(ValueError, RecursionError, AttributeError):
+            yield {".".join(path): value for path, value in leaves(json.loads(line))}

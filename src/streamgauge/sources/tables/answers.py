@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from streamgauge._arrays import UNLABELLED
 from streamgauge._errors import DataError
 from streamgauge.sources import cells
-from streamgauge.sources.tables.table import ALARM, Table
+from streamgauge.sources.roles import ALARM
+from streamgauge.sources.tables.table import Table
 
 ANSWER = ("anomaly", "is_anomaly", "answer", *ALARM)
 _NAMED = 5  # Missing ids in one message.

@@ -21,19 +21,22 @@ class Columnar:
         self._path = path
         with self._open() as file:
             self._schema = self._reader(file).schema
-        self.names: list[str] = self._schema.names
+        flat = _flat(self._schema.empty_table())
+        self._types = flat.schema.types
+        self.names: list[str] = flat.column_names  # A field of a struct is "tags.host".
 
     def sample(self, column: int) -> pa.Array:
-        return next(self.batches([column]), [pa.array([], self._schema.types[column])])[0][:200]
+        return next(self.batches([column]), [pa.array([], self._types[column])])[0][:200]
 
     def batches(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
         names = [self.names[column] for column in columns]
         if twins := [name for name in names if self.names.count(name) > 1]:
             raise DataError(f'{self._path} has several columns "{twins[0]}"; rename one')
+        tops = {name if name in self._schema.names else name.partition(".")[0] for name in names}
         with self._open() as file:
-            for batch in self._reader(file, names):
-                for start in range(0, len(batch), _ROWS):
-                    yield [_decoded(batch[name].slice(start, _ROWS)) for name in names]
+            for batch in self._reader(file, sorted(tops)):
+                for part in _flat(pa.table(batch)).to_batches(_ROWS):
+                    yield [_decoded(part[name]) for name in names]
 
     def where(self, row: int) -> str:
         return f"row {row + 1}"
@@ -43,9 +46,10 @@ class Columnar:
 
     def _open(self) -> pa.NativeFile:
         # Both formats are read from their end, which a compressed stream does not allow.
+        if not compression(self._path):
+            return open_bytes(self._path)
         with open_bytes(self._path) as stream:
-            packed = compression(self._path)
-            return pa.BufferReader(stream.read_buffer()) if packed else pa.OSFile(str(self._path))
+            return pa.BufferReader(stream.read_buffer())
 
     def _reader(self, file: pa.NativeFile, names: list[str] | None = None) -> pa.RecordBatchReader:
         if kind(self._path) == ".parquet":
@@ -60,6 +64,33 @@ class Columnar:
         ipc = pa.ipc.open_file(file)
         batches = map(ipc.get_batch, range(ipc.num_record_batches))
         return pa.RecordBatchReader.from_batches(ipc.schema, batches)
+
+
+class InMemory:
+    """A table that is already in Arrow."""
+
+    decimal_mark = None
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table = _flat(table)
+        self.names: list[str] = self._table.column_names
+
+    def sample(self, column: int) -> pa.Array:
+        return _decoded(self._table[column][:200].combine_chunks())
+
+    def batches(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        for batch in self._table.select(columns).to_batches(_ROWS):
+            yield list(map(_decoded, batch.columns))
+
+    def where(self, row: int) -> str:
+        return f"row {row + 1}"
+
+    def explain(self) -> None:
+        """Nothing is parsed."""
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    return _flat(table.flatten()) if any(map(pa.types.is_struct, table.schema.types)) else table
 
 
 def _decoded(column: pa.Array) -> pa.Array:

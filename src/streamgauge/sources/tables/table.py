@@ -1,8 +1,9 @@
-"""Any table file -> columns found by name, read in batches, with errors that say where."""
+"""Any table -> columns found by name, read in batches, with errors that say where."""
 
 import csv
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,69 +11,88 @@ from typing import Any
 import pyarrow as pa
 
 from streamgauge._errors import DataError
-from streamgauge.sources.cells import BadCell, Numbers, filled, holds_numbers
-from streamgauge.sources.files import kind
-from streamgauge.sources.tables.columnar import Columnar
+from streamgauge.sources import roles
+from streamgauge.sources.cells import BadCell, Numbers, filled, not_plain
+from streamgauge.sources.files import compression, find_tables, kind, open_bytes
+from streamgauge.sources.tables.columnar import Columnar, InMemory
 from streamgauge.sources.tables.delimited import Delimited
+from streamgauge.sources.tables.documents import is_document, read_document
 from streamgauge.sources.tables.jsonlines import JsonLines
-
-TRUTH = ("label", "labels", "is_anomaly", "anomaly", "y_true", "truth", "is_outlier", "outlier")
-ALARM = ("alarm", "alert", "y_pred", "prediction", "predicted", "pred")
-SCORE = ("anomaly_score", "score", "y_score")
-VALUE = ("value", "values")
-TIME = ("timestamp", "timestamps", "datetime", "time", "date", "ts", "t")
+from streamgauge.sources.tables.parts import Format, Parts
 
 MAX_COLUMNS = 20_000
+COLUMNAR = (".parquet", ".arrow", ".feather")
 
 Convert = Callable[[pa.Array], Any]
 
 
+def has_no_lines(path: Path) -> bool:
+    """Whether a table can only be read whole, and not line by line as it lies on the disk."""
+    if compression(path) or kind(path) in COLUMNAR:
+        return True
+    return kind(path) == ".json" and is_document(_start(path))
+
+
+def _start(path: Path) -> str:
+    with open_bytes(path) as stream:
+        return str(stream.read(1024).decode("utf-8-sig", "replace").lstrip())
+
+
+def _open(path: Path, expected: Collection[str]) -> Format:
+    if not path.is_file():
+        raise DataError(f"{path} is not a regular file" if path.exists() else f"{path} not found")
+    if kind(path) in COLUMNAR:
+        return Columnar(path)
+    start = _start(path)
+    if kind(path) == ".json" and is_document(start):
+        return InMemory(read_document(path))
+    if start.startswith('{"') or kind(path) in (".jsonl", ".ndjson", ".json"):
+        return JsonLines(path, expected)
+    return Delimited(path, expected)
+
+
 class Table:
-    """A CSV, JSON Lines, Parquet or Arrow file, compressed or not.
+    """A CSV, JSON Lines, Parquet or Arrow file, compressed or not, or a folder of a table's parts.
 
     In a text file, the `expected` column names tell the header from any title above it.
+    With `data`, no file is read, and `path` is only a name for messages.
 
     >>> _ = Path("a.csv").write_text("Sensor 7\\n\\nValue;Label\\n1,5;0\\n2;1\\n")
-    >>> table = Table(Path("a.csv"), VALUE)
-    >>> list(table.read({table.column(VALUE): table.numbers()}))
+    >>> table = Table(Path("a.csv"), ["value"])
+    >>> list(table.read({table.column(["value"]): table.numbers()}))
     [{0: array([1.5, 2. ])}]
     """
 
-    def __init__(self, path: Path, expected: Collection[str] = ()) -> None:
+    def __init__(
+        self, path: Path, expected: Collection[str] = (), data: pa.Table | None = None
+    ) -> None:
         self.path = path
-        if not path.is_file():
-            raise DataError(
-                f"{path} is not a regular file" if path.exists() else f"{path} not found"
-            )
-        self._format: Delimited | JsonLines | Columnar
+        read = partial(_open, expected=set(map(roles.folded, expected)))
         with self._naming_the_file():
-            if kind(path) in (".parquet", ".arrow", ".feather"):
-                self._format = Columnar(path)
-            elif kind(path) in (".jsonl", ".ndjson", ".json"):
-                self._format = JsonLines(path)
+            self._format: Format
+            if data is not None:
+                self._format = InMemory(data)
             else:
-                self._format = Delimited(path, {name.casefold() for name in expected})
-        self.names = self._format.names
+                self._format = (
+                    Parts(path, find_tables(path)[0], read) if path.is_dir() else read(path)
+                )
+        self.names, self.decimal_mark = self._format.names, self._format.decimal_mark
         if len(self.names) > MAX_COLUMNS:
             raise DataError(f"{path} has {len(self.names):,} columns; the most is {MAX_COLUMNS:,}")
-        self._places: dict[str, list[int]] = {}
-        for i, name in enumerate(self.names):
-            self._places.setdefault(name.strip().casefold(), []).append(i)
+        self._samples: dict[int, pa.Array] = {}
 
     def matching(self, names: Collection[str]) -> list[int]:
         """The columns that have one of `names`, whatever their case."""
-        return sorted({i for name in names for i in self._places.get(name.strip().casefold(), ())})
+        wanted = set(map(roles.folded, names))
+        return [i for i, name in enumerate(self.names) if roles.folded(name) in wanted]
 
     def find(self, names: Collection[str], option: str = "") -> int | None:
         """The column that has one of `names`, if there is one. `option` lets the user choose."""
-        found = self.matching(names)
-        if len(found) > 1 and len(names) == 1:
-            found = [i for i in found if self.names[i] in names] or found
-        if len(found) > 1:
-            rivals = " and ".join(f'"{self.names[i]}"' for i in found)
-            advice = f"choose one with {option}" if option and len(names) > 1 else "rename one"
-            raise DataError(f"{self.path}: columns {rivals} could each be meant; {advice}")
-        return found[0] if found else None
+        try:
+            name = roles.pick(names, self.names, option)
+        except DataError as error:
+            raise DataError(f"{self.path}: {error}") from None
+        return None if name is None else self.names.index(name)
 
     def column(self, names: Collection[str], option: str = "") -> int:
         """As `find`, for a column that must be there."""
@@ -83,42 +103,46 @@ class Table:
         return found
 
     def lacks(self, what: str, advice: str = "") -> DataError:
-        there = ", ".join(f'"{name[:40]}"' for name in self.names[:20])
-        return DataError(f"{self.path} has no {what}, only {there}{advice}")
+        return DataError(f"{self.path} {roles.lacks(what, self.names, advice)}")
 
-    def holds_numbers(self, column: int) -> bool:
-        """Judged by its first cells that are not empty, however far down they are."""
-        with self._naming_the_file(self._format.explain):
-            later = (cells for (cells,) in self._format.batches([column]))
-            samples = map(filled, chain([self._format.sample(column)], later))
-            return next((holds_numbers(cells[:200]) for cells in samples if len(cells)), False)
+    def sample(self, column: int) -> pa.Array:
+        """The first cells that are not empty, however far down they are."""
+        if column not in self._samples:
+            with self._naming_the_file(self._format.explain):
+                later = (cells for (cells,) in self._format.batches([column]))
+                found = filter(len, map(filled, chain([self._format.sample(column)], later)))
+                self._samples[column] = next(found, pa.array([], pa.string()))[:200]
+        return self._samples[column]
 
     def numbers(self) -> Numbers:
         """A reader for one column of numbers, spelt as they would be in this file."""
-        return Numbers(self._format.decimal_mark)
+        return Numbers(self.decimal_mark)
 
-    def read(self, columns: Mapping[int, Convert]) -> Iterator[dict[int, Any]]:
-        """Batches of the given columns, each passed through its function, in file order."""
+    def batches(self, columns: Sequence[int]) -> Iterator[tuple[int, list[pa.Array]]]:
+        """The cells of the given columns in file order, with the number of rows before them."""
         row = 0
         with self._naming_the_file(self._format.explain):
-            for batch in self._format.batches(list(columns)):
-                if not len(batch[0]):
-                    continue
-                converted = {}
-                for (column, convert), cells in zip(columns.items(), batch, strict=True):
-                    try:
-                        converted[column] = convert(cells)
-                    except BadCell as error:
-                        where = self._format.where(row + error.position)
-                        message = f'{self.path}, {where}: column "{self.names[column]}" {error}'
-                        raise DataError(message) from None
-                    except pa.ArrowNotImplementedError:
-                        raise DataError(
-                            f'{self.path}: column "{self.names[column]}" holds {cells.type}, '
-                            "where one plain value a row is needed"
-                        ) from None
-                yield converted
-                row += len(batch[0])
+            for batch in self._format.batches(columns):
+                if len(batch[0]):
+                    yield row, batch
+                    row += len(batch[0])
+
+    def read(self, columns: Mapping[int, Convert]) -> Iterator[dict[int, Any]]:
+        """Batches of the given columns, each passed through its function."""
+        for row, batch in self.batches(list(columns)):
+            converted = {}
+            for (column, convert), cells in zip(columns.items(), batch, strict=True):
+                name = f'column "{self.names[column]}"'
+                try:
+                    converted[column] = convert(cells)
+                except BadCell as error:
+                    raise self.fault(row + error.position, f"{name} {error}") from None
+                except pa.ArrowNotImplementedError:
+                    raise self.fault(row, f"{name} {not_plain(cells)}") from None
+            yield converted
+
+    def fault(self, row: int, why: str) -> DataError:
+        return DataError(f"{self.path}, {self._format.where(row)}: {why}")
 
     @contextmanager
     def _naming_the_file(self, explain: Callable[[], None] = lambda: None) -> Iterator[None]:

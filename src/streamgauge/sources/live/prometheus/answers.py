@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from streamgauge._errors import DataError
-from streamgauge.sources.tables.table import ALARM, SCORE, TIME, TRUTH, VALUE
+from streamgauge.sources.roles import ALARM, SCORE, TIME, TRUTH, VALUE
 
 _LONGEST_NAME = 256  # Bytes: the most that a live key may have.
 _TAKEN = {"series", *TIME, *VALUE, *TRUTH, *ALARM, *SCORE}

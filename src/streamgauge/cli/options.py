@@ -1,0 +1,81 @@
+"""The options that `run`, `score` and `watch` share, so that each means the same in all three."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+from typer.core import TyperCommand
+
+from streamgauge._errors import UsageError
+
+
+def column(help: str) -> Any:
+    return Option(metavar="COL", help=help)
+
+
+Detectors = Annotated[
+    list[str] | None,
+    Option(
+        "--detector",
+        "-d",
+        metavar="NAME[:KEY=VALUE,...]",
+        help="novelty, shape, mahalanobis, oesnn, hst, gaussian, river:ClassName or your own "
+        "module:Name. Repeatable.  [default: novelty; for several columns, shape]",
+    ),
+]
+Values = Annotated[list[str] | None, column("A value column. Repeatable.")]
+Truth = Annotated[str | None, column("The label column.")]
+Time = Annotated[list[str] | None, column("The time column; or a date's, then a time of day's.")]
+Keys = Annotated[list[str] | None, column("Each value of this is a stream of its own. Repeatable.")]
+NoKey = Annotated[bool, Option("--no-key", help="One stream, even if its times repeat.")]
+Labels = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Incidents: a table of start, end and keys, or NAB's windows."),
+]
+TruthValue = Annotated[str | None, Option(metavar="CELL", help="The label that means anomaly.")]
+TimeUnit = Annotated[
+    str | None,
+    Option(
+        metavar="UNIT", help="Of times that are numbers: s, ms, us, ns, or d as in spreadsheets."
+    ),
+]
+Alerts = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Write each alert here as JSON Lines; - for standard output."),
+]
+Cooldown = Annotated[
+    str | None,
+    Option(metavar="SPAN|N", help="Time, or events, between a key's alerts.  [default: 1h]"),
+]
+Budget = Annotated[
+    str | None,
+    Option(metavar="RATE", help="Set thresholds for so many alerts a key, such as 2/day."),
+]
+Queries = Annotated[
+    list[str] | None,
+    Option("--query", metavar="PROMQL", help="What to read from Prometheus. Repeatable."),
+]
+Start = Annotated[
+    str | None, Option(metavar="TIME", help="Of the query: a time, or how long ago, as 7d.")
+]
+End = Annotated[str | None, Option(metavar="TIME", help="Of the query.  [default: now]")]
+Step = Annotated[
+    str | None, Option(metavar="SPAN", help="Between the query's points.  [default: 1m]")
+]
+SourceSettings = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Client settings for Kafka or Prometheus, such as a login."),
+]
+
+
+class StrictCommand(TyperCommand):
+    """It refuses an option that is given twice and takes one value. Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option in given:
+            if given.count(option) > 1 and not (
+                option.multiple or getattr(option, "is_flag", False)
+            ):
+                raise UsageError(f"{option.opts[0]} is given twice, and takes one value")
+        return super().parse_args(ctx, args)

@@ -1,0 +1,44 @@
+"""A labeller gives events their truth, now or later."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from streamgauge._arrays import Ints
+from streamgauge.engine.findings import Findings, KeyedBatch, where
+from streamgauge.engine.scoreboard import Scoreboard
+from streamgauge.sources.batch import Batch
+
+
+class Labeller:
+    """This one takes the labels that events carry."""
+
+    def admit(self, batch: Batch, rows: Ints, keys: Sequence[str]) -> tuple[Batch, Ints]:
+        """The events that the lanes are to see, with their truth as far as it is known."""
+        return batch, rows
+
+    def score(
+        self, events: KeyedBatch, findings: Sequence[Findings], boards: Sequence[Scoreboard]
+    ) -> None:
+        """Count the events just admitted, and any earlier ones whose truth has come with them."""
+        rows, truth, times = where(
+            events.scored, events.rows, events.batch.truth == 1, events.times
+        )
+        for found, board in zip(findings, boards, strict=True):
+            alarms, scores = where(events.scored, found.alarms, found.scores)
+            board.add(rows, truth, alarms, scores, times, in_order=True)
+
+    def clear(self, rows: Ints) -> None:
+        """These rows have passed to new keys."""
+
+    def finish(self, boards: Sequence[Scoreboard]) -> None:
+        """The input has ended, so no more labels will come."""
+
+    def counts(self) -> dict[str, int]:
+        """What became of labels that come apart from their events."""
+        return {}
+
+    def to_saved(self) -> dict[str, Any]:
+        return {}
+
+    def resume(self, saved: dict[str, Any], boards: Sequence[Scoreboard]) -> None:
+        """Go on from `to_saved`. The boards have been resumed."""

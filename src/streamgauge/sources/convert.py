@@ -1,0 +1,218 @@
+"""Columns that have their roles -> a batch. Whole tables and live streams both come this way."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypedDict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamgauge._arrays import UNLABELLED, Bools
+from streamgauge.sources.batch import KEY_SEPARATOR, NO_ALARM, Batch
+from streamgauge.sources.cells import BadCell, Flags, Numbers, not_plain
+from streamgauge.sources.roles import Columns, Field, Role
+from streamgauge.sources.times import Times
+
+MAX_NAME = 256  # Bytes in a key or an id, which stay in memory.
+
+Faults = dict[int, str]  # A row or a line -> what is wrong there.
+
+_LARGEST = np.finfo(np.float64).max  # For an infinite score: minus infinity stands for none.
+
+
+class Spellings(TypedDict):
+    """What the cells so far have shown about how this stream is written."""
+
+    numbers: list[tuple[str | None, str | None]]  # Each value's decimal mark and unit; the score's.
+    flags: list[list[int]]  # The truth's and the alarm's `Flags.seen`.
+    day_first: bool | None
+    whole_days: bool | None
+
+
+class Converter:
+    """Reads the batches of one stream. `decimal_mark` is the usual one in its kind of file.
+
+    A `tolerant` one finds every row that cannot be read, and any other stops at the first.
+    With no reader of `times`, stamps are passed on as they are. Unless it `needs_times`, a time
+    that cannot be read is only missing.
+    """
+
+    def __init__(
+        self,
+        fields: Sequence[Field],
+        columns: Columns,
+        times: Times | None,
+        decimal_mark: str | None = None,
+        tolerant: bool = False,
+        needs_times: bool = True,
+    ) -> None:
+        self._fields, self._times, self._tolerant = fields, times, tolerant
+        self._needs_times = needs_times
+        self._inputs = [field.names[0] for field in fields if field.role == "value"]
+        self._numbers = [Numbers(decimal_mark) for _ in range(len(self._inputs) + 1)]
+        self._flags = (
+            Flags(columns.truth_value, "--truth-value"),
+            Flags(columns.alarm_value, "--alarm-value"),
+        )
+
+    def convert(self, cells: Sequence[pa.Array | None], size: int) -> tuple[Batch, Faults]:
+        """The events in a column for each field, or None for one that is absent."""
+        rows = _Rows(self._fields, cells, size, self._tolerant)
+        values = np.empty((size, len(self._inputs)))
+        for i, (field, column) in enumerate(rows.all("value")):
+            values[:, i] = rows.read(field, column, self._numbers[i], np.nan)
+        truth = rows.read(*rows.one("truth"), self._flags[0], np.int8(UNLABELLED))
+        batch = Batch.of(values, truth, self._inputs)
+        filled = np.asarray(~np.isnan(values).all(axis=1))
+        if rows.all("alarm") or rows.all("score"):
+            batch, has_verdict = self._with_verdicts(batch, rows)
+            filled |= has_verdict
+        if parts := rows.present("time"):
+            batch = replace(batch, stamps=joined_time(parts))
+        if parts and self._times and (self._needs_times or _starts_with_a_time(batch.stamps)):
+            own = rows if self._needs_times else _Rows([], [], size, self._tolerant)
+            batch = replace(
+                batch, times=own.read(rows.one("time")[0], batch.stamps, self._times, np.nan)
+            )
+        if rows.all("id"):
+            ids = rows.names("id", np.ones(size, np.bool_))
+            batch = replace(batch, ids=ids, predicts=filled | (truth == UNLABELLED))
+        if rows.all("key"):
+            batch = replace(batch, keys=rows.names("key", batch.predicts))
+        return batch, rows.faults
+
+    def _with_verdicts(self, batch: Batch, rows: "_Rows") -> tuple[Batch, Bools]:
+        """With an outside tool's alarms and scores, and which events have either."""
+        alarm, score = rows.one("alarm"), rows.one("score")
+        flags = rows.read(*alarm, self._flags[1], np.int8(UNLABELLED))
+        scores = rows.read(*score, self._numbers[-1], np.nan).clip(-_LARGEST, _LARGEST)
+        alarms = np.maximum(flags, 0)  # An empty alarm is none.
+        if self._tolerant and alarm[1] is not None and alarm[1].null_count:
+            alarms[np.asarray(alarm[1].is_null()) & ~np.isnan(scores)] = NO_ALARM
+        filled = (flags != UNLABELLED) | ~np.isnan(scores)
+        return replace(
+            batch,
+            alarms=None if alarm[1] is None else alarms,
+            scores=None if score[1] is None else scores,
+            missing=batch.missing if self._inputs else ~filled,
+        ), filled
+
+    def mark_decimals_with(self, mark: str) -> None:
+        for numbers in self._numbers:
+            numbers.mark = mark
+
+    def spellings(self) -> Spellings:
+        return Spellings(
+            numbers=[(numbers.mark, numbers.unit) for numbers in self._numbers],
+            flags=[sorted(flags.seen) for flags in self._flags],
+            day_first=self._times.parser.day_first if self._times else None,
+            whole_days=self._times.whole_days if self._times else None,
+        )
+
+    def resume(self, known: Spellings) -> None:
+        for numbers, spelling in zip(self._numbers, known["numbers"], strict=False):
+            numbers.mark, numbers.unit = spelling
+        for flags, seen in zip(self._flags, known["flags"], strict=True):
+            flags.seen = set(seen)
+        if self._times:
+            self._times.parser.day_first = known["day_first"]
+            self._times.whole_days = known["whole_days"]
+
+
+class _Rows:
+    """One batch's columns by role, and the faults found in them."""
+
+    def __init__(
+        self, fields: Sequence[Field], cells: Sequence[pa.Array | None], size: int, tolerant: bool
+    ) -> None:
+        self._columns: dict[Role, list[tuple[Field, pa.Array | None]]] = defaultdict(list)
+        for field, column in zip(fields, cells, strict=True):
+            self._columns[field.role].append((field, column))
+        self._size, self._tolerant = size, tolerant
+        self.faults: Faults = {}
+
+    def all(self, role: Role) -> list[tuple[Field, pa.Array | None]]:
+        return self._columns[role]
+
+    def one(self, role: Role) -> tuple[Field, pa.Array | None]:
+        return next(iter(self.all(role)), (Field(role, (role,)), None))
+
+    def present(self, role: Role) -> list[pa.Array]:
+        return [column for _, column in self.all(role) if column is not None]
+
+    def names(self, role: Role, needed: Bools | None) -> pa.Array:
+        """Keys or ids. The `needed` events must have one; None stands for all."""
+        fields = self.all(role)
+        names = _joined(self.present(role), KEY_SEPARATOR)
+        lengths = pc.binary_length(names).to_numpy()
+        empty = lengths < len(fields)
+        self._refuse(empty if needed is None else empty & needed, f"no {fields[0][0].called}")
+        longest = MAX_NAME * len(fields)
+        self._refuse(lengths > longest, f"the {role} is longer than {longest} bytes")
+        return names
+
+    def read(
+        self, field: Field, column: pa.Array | None, convert: Callable[[Any], Any], empty: Any
+    ) -> Any:
+        if column is None or column.null_count == self._size:
+            return np.full(self._size, empty)
+        try:
+            return convert(column)
+        except pa.ArrowNotImplementedError:
+            bad = {0: not_plain(column)}
+            out = np.full(self._size, empty)
+        except BadCell as error:
+            out = np.full(self._size, empty)
+            bad = (
+                _each_cell(convert, column, out) if self._tolerant else {error.position: str(error)}
+            )
+        for row, why in bad.items():
+            self.faults.setdefault(row, f"column {field.called} {why}")
+        return out
+
+    def _refuse(self, rows: Bools, why: str) -> None:
+        for row in np.flatnonzero(rows).tolist():
+            self.faults.setdefault(row, why)
+
+
+def _starts_with_a_time(stamps: pa.Array) -> bool:
+    """Finding every bad cell is slow, and of no use in a column that holds no times at all."""
+    for day_first in (True, False):
+        with suppress(BadCell):
+            Times(day_first)(stamps[:1])
+            return True
+    return False
+
+
+def joined_time(parts: Sequence[pa.Array]) -> pa.Array:
+    """One column of times, from itself or from a date and a time of day."""
+    return parts[0] if len(parts) == 1 else _joined(parts, " ")
+
+
+def _joined(columns: Sequence[pa.Array], separator: str) -> pa.Array:
+    texts = [pc.ascii_trim(column.cast(pa.string()).fill_null(""), ' \t"') for column in columns]
+    return texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, separator)
+
+
+def _each_cell(convert: Callable[[Any], Any], column: Any, out: NDArray[Any]) -> Faults:
+    """Fill `out` with the cells that can be read, and say why each other one cannot."""
+    # Each spelling once, and by halves, so that a few bad cells cost a few calls.
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    read, bad = np.full(len(encoded.dictionary), out[0]), {}
+    parts = [(0, len(read))]
+    while parts:
+        start, end = parts.pop()
+        try:
+            read[start:end] = convert(encoded.dictionary[start:end])
+        except BadCell as error:
+            if end - start == 1:
+                bad[start] = str(error)
+            else:
+                parts += [((start + end) // 2, end), (start, (start + end) // 2)]
+    places = encoded.indices.to_numpy()
+    out[:] = read[places]
+    return {row: bad[places[row]] for row in np.flatnonzero(np.isin(places, list(bad))).tolist()}

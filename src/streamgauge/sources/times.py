@@ -1,0 +1,113 @@
+"""A column of times -> seconds since 1970. What one stamp means is for `_stamps` to say."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamgauge._arrays import Floats
+from streamgauge._errors import DataError
+from streamgauge._stamps import StampParser, from_digits, from_numbers
+from streamgauge.sources.cells import BadCell, Numbers, as_floats, filled, holds_numbers, tidy
+
+UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "d": 86_400.0}
+
+_SPREADSHEET_1970 = 25_569  # A spreadsheet's number for 1 January 1970.
+_SPREADSHEET_DAYS = (32_874, 65_746)  # Its numbers for 1990 and 2080.
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_DATE = r"\d{4}[-/.]\d\d?[-/.]\d|\d[-/.]\d\d?[-/.]\d{4}|[a-z]{3}.*\d{4}.*\d:\d\d"
+_CLOCK = r"^\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?$"
+_AROUND_MINUTES = (
+    r"^(?P<before>.*[ t]\d\d?|.*\d{4}:\d\d):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?(?P<after>(?:[^\d:.,].*)?)$"
+)
+
+
+def holds_dates(sample: pa.Array) -> bool:
+    if pa.types.is_timestamp(sample.type) or pa.types.is_date(sample.type):
+        return True
+    return _mostly(_DATE, sample)
+
+
+def holds_clock_times(sample: pa.Array) -> bool:
+    return pa.types.is_time(sample.type) or _mostly(_CLOCK, sample)
+
+
+def _mostly(pattern: str, sample: pa.Array) -> bool:
+    if not (pa.types.is_string(sample.type) or pa.types.is_large_string(sample.type)):
+        return False
+    return bool(2 * pc.match_substring_regex(tidy(sample), pattern).true_count > len(sample))
+
+
+class Times:
+    """Reads the batches of one column as epoch seconds, with NaN for an empty cell.
+
+    With `spans`, lengths of time will be measured, so numbers whose unit is unclear are refused.
+
+    >>> Times()(pa.array(["1970-01-01 00:01:00", "2 Jan 1970 00:00:30"])).tolist()
+    [60.0, 86430.0]
+    >>> Times(unit="d")(pa.array([25570.5])).tolist()
+    [129600.0]
+    """
+
+    def __init__(
+        self, day_first: bool | None = None, unit: str | None = None, spans: bool = False
+    ) -> None:
+        self.parser = StampParser(day_first=day_first)
+        self.whole_days: bool | None = None  # Whether numbers are YYYYMMDD, once one has come.
+        self._unit, self._spans = unit, spans
+
+    def __call__(self, column: pa.Array) -> Floats:
+        dated = len(column) and _ISO_DATE.match(str(column[0]))  # Spares two pattern searches.
+        if not dated and holds_numbers(filled(column[:1000])[:100]):
+            with suppress(BadCell):  # Dates among the numbers are read below.
+                return self._from_numbers(Numbers()(column))
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                stamps = column.cast(pa.timestamp("us", zone), safe=False)
+                return as_floats(stamps.cast(pa.int64())) / 1e6
+        if pa.types.is_duration(column.type):
+            return as_floats(column.cast(pa.int64())) * UNITS[column.type.unit]
+        return self._from_text(tidy(column))
+
+    def _from_numbers(self, numbers: Floats) -> Floats:
+        if self._unit:
+            return (numbers - _SPREADSHEET_1970 * (self._unit == "d")) * UNITS[self._unit]
+        if self.whole_days is None and len(known := numbers[np.isfinite(numbers)]):
+            if self._spans and _SPREADSHEET_DAYS[0] <= known[0] <= _SPREADSHEET_DAYS[1]:
+                raise DataError(
+                    f"the time {known[0]:.10g} may be seconds or a spreadsheet's number of days; "
+                    "say which with --time-unit s or --time-unit d"
+                )
+            in_range = (np.abs(known - 2e7) < 1e6).all()
+            self.whole_days = bool(in_range and np.isfinite(from_digits(known * 1e6)).all())
+        if self.whole_days:
+            return np.where(np.isfinite(numbers), from_digits(np.nan_to_num(numbers) * 1e6), np.nan)
+        return from_numbers(numbers)
+
+    def _from_text(self, text: pa.Array) -> Floats:
+        """The parser takes 50 microseconds, so it is given each distinct hour only once."""
+        parts = pc.extract_regex(text, _AROUND_MINUTES)
+        before, minutes, seconds, after = parts.flatten()
+        hours = pc.coalesce(pc.binary_join_element_wise(before, after, ":00:00"), text)
+        encoded = pc.dictionary_encode(hours, null_encoding="encode")
+        places, spellings = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+        self.parser.settle(filter(None, spellings))
+        starts = np.full(len(spellings), np.nan)
+        for i, spelling in enumerate(spellings):
+            try:
+                starts[i] = self._read(spelling) if spelling else np.nan
+            except ValueError as error:
+                row = int((places == i).argmax())
+                raise BadCell(row, text[row].as_py().upper(), str(error)) from None
+        seconds = pc.if_else(pc.equal(seconds, ""), "0", seconds)
+        within = 60 * as_floats(minutes) + as_floats(seconds)
+        return np.asarray(starts[places] + np.nan_to_num(within))
+
+    def _read(self, spelling: str) -> float:
+        seconds, has_year = self.parser.parse(spelling)
+        if not has_year:
+            raise ValueError("a time needs its year")
+        return seconds
