@@ -1,8 +1,6 @@
 """The kinds of array that pass between layers, and how they are checked and grown."""
 
-import sys
 from collections.abc import Iterator
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -19,21 +17,25 @@ Labels = NDArray[np.int8]  # 0 for normal, 1 for an anomaly, or `UNLABELLED`.
 UNLABELLED = -1
 
 
+def is_arrow(values: Any) -> bool:
+    """Whether it is an Arrow array, whole or in chunks. Asking does not import pyarrow."""
+    return type(values).__module__ == "pyarrow.lib" and hasattr(values, "null_count")
+
+
 def _decoded(values: Any) -> Any:
     """An Arrow column with its encodings undone: on the way to NumPy, they can lose their nulls."""
-    pa = sys.modules.get("pyarrow")  # Whoever holds an Arrow array has imported it.
-    if pa is None:
+    in_pandas = hasattr(getattr(values, "dtype", None), "pyarrow_dtype")
+    if not (in_pandas or is_arrow(values)):
         return values
-    if hasattr(getattr(values, "dtype", None), "pyarrow_dtype"):  # One held by pandas.
-        values = pa.chunked_array(values)
-    while isinstance(values, pa.Array | pa.ChunkedArray):
-        if pa.types.is_dictionary(values.type):
-            values = values.cast(values.type.value_type)
-        elif pa.types.is_run_end_encoded(values.type):
-            values = import_module("pyarrow.compute").run_end_decode(values)
-        else:
-            break
-    return values
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    column = pa.chunked_array(values) if in_pandas else values
+    if pa.types.is_dictionary(column.type):
+        return _decoded(column.cast(column.type.value_type))
+    if pa.types.is_run_end_encoded(column.type):
+        return _decoded(pc.run_end_decode(column))
+    return column
 
 
 def as_array(values: Any) -> NDArray[Any]:

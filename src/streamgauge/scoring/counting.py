@@ -5,7 +5,6 @@ A NumPy bool is a byte with one bit set and an Arrow bool is a bit, so one popul
 counted in one pass.
 """
 
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgauge._arrays import Bools, Floats, as_vector, check_lengths
+from streamgauge._arrays import Bools, Floats, as_vector, check_lengths, is_arrow
 from streamgauge._jit import THREADS, inline, kernel
 from streamgauge.scoring.formulas import Counts, cell
 from streamgauge.scoring.labels import as_labels
@@ -115,13 +114,7 @@ def _arrow_sums(truth: Any, alarms: Any) -> list[_Sums]:
 
 
 def _is_arrow_bits(values: Any) -> bool:
-    pa = sys.modules.get("pyarrow")  # Whoever holds an Arrow array has imported it.
-    return (
-        pa is not None
-        and isinstance(values, (pa.Array, pa.ChunkedArray))
-        and values.type == pa.bool_()
-        and not values.null_count
-    )
+    return is_arrow(values) and str(values.type) == "bool" and not values.null_count
 
 
 def count(y_true: Any, y_pred: Any) -> Counts:
@@ -131,8 +124,10 @@ def count(y_true: Any, y_pred: Any) -> Counts:
         y_true, y_pred = as_vector(y_true, "y_true"), as_vector(y_pred, "y_pred")
     check_lengths(y_true=len(y_true), y_pred=len(y_pred))
     if in_arrow:
+        import pyarrow as pa
+
         # A table cuts both columns at each other's chunk ends.
-        table = sys.modules["pyarrow"].table({"y_true": y_true, "y_pred": y_pred})
+        table = pa.table({"y_true": y_true, "y_pred": y_pred})
         sums = [s for batch in table.to_batches() for s in _arrow_sums(*batch.columns)]
     else:
         sums = _numpy_sums(y_true, y_pred)
