@@ -144,6 +144,9 @@ class Watch:
                         self._take(reader, block)
                         quick = monotonic() - began < _BUSY
                         size = min(2 * size, _LARGEST) if quick else max(size // 4, _SMALLEST)
+                    elif self._own_reader and (batch := reader.read(block)[0]):
+                        self._feed(batch)  # Silence has closed a log's sessions.
+                        unsaved = True
             except OutputClosed:
                 if checkpoint:
                     with suppress(OSError):
