@@ -1,0 +1,130 @@
+"""The commands on each live source, from end to end: kills, locks and secrets."""
+
+import json
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+
+from tests.logrotation import LOGROTATE, MODES, RotatedLog
+from tests.servers import MockKafka, RealPrometheus, until
+
+STREAMGAUGE = [sys.executable, "-m", "streamgauge"]
+QUICKLY = ["--interval", "0", "--checkpoint-every", "0"]
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+
+
+@contextmanager
+def watching(*arguments):
+    """A `watch` that has shown its first snapshot, and is killed at the end."""
+    with subprocess.Popen([*STREAMGAUGE, "watch", *arguments, *QUICKLY], **PIPES) as watch:
+        try:
+            assert watch.stdout.readline(), watch.stderr.read()
+            yield watch
+        finally:
+            watch.kill()
+
+
+def finished(*arguments):
+    return subprocess.run([*STREAMGAUGE, *arguments], **PIPES)
+
+
+def last_snapshot(*arguments):
+    ran = finished("watch", *arguments, "--no-follow")
+    assert ran.returncode == 0, ran.stderr
+    assert "gone" not in ran.stderr
+    return json.loads(ran.stdout.splitlines()[-1])
+
+
+@pytest.mark.parametrize("mode", ["compress", "olddir copytruncate", "dated extension"])
+def test_a_rotated_file_counts_once_across_kills(tmp_path, need, mode):
+    need(LOGROTATE, "needs logrotate")
+    log, rng = RotatedLog(tmp_path, MODES[mode]), random.Random(mode)
+    arguments = [log.path, "--checkpoint", tmp_path / "state.sg"]
+
+    def rotate(times):
+        for _ in range(times):
+            log.write(rng.randrange(1, 300))
+            log.rotate()
+
+    with watching(*arguments):
+        pass  # Its only checkpoint is at the start of an empty file.
+    for _ in range(2):
+        rotate(2)
+        with watching(*arguments) as watch:
+            rotate(2)
+            watch.send_signal(signal.SIGSTOP)
+            rotate(2)
+            watch.send_signal(signal.SIGCONT)
+            time.sleep(rng.random())
+    last = last_snapshot(*arguments)
+    assert (last["events"], last["total"]["tp"], last["malformed"]) == (log.written, log.written, 0)
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_second_process_on_one_checkpoint_is_refused(tmp_path):
+    (tmp_path / "events").touch()
+    arguments = [tmp_path / "events", "--checkpoint", tmp_path / "state.sg"]
+    with watching(*arguments):
+        second = finished("watch", *arguments, "--no-follow")
+    assert (second.returncode, "in use by another process" in second.stderr) == (2, True)
+
+
+def test_kafka_counts_once_across_kills_and_shares(tmp_path):
+    (settings := tmp_path / "kafka.conf").write_text("sasl.password=hunter2\n")
+    state, rng = tmp_path / "state.sg", random.Random(0)
+    with closing(MockKafka()) as kafka:
+        url = kafka.topic("events", 4)
+        arguments = [f"{url}?share=1/2", "--checkpoint", state, "--source-settings", settings]
+        for _ in range(3):
+            with watching(*arguments) as watch:
+                before = state.read_bytes()
+                kafka.send("events", [b'{"label": 1, "alarm": 1}'] * 400, 4)
+                until(lambda before=before: state.read_bytes() != before)
+                kafka.send("events", [b'{"label": 1, "alarm": 0}'] * 400, 4)
+                time.sleep(rng.random() / 4)
+                assert watch.poll() is None
+        shares = [last_snapshot(*arguments), last_snapshot(f"{url}?share=2/2")]
+    assert [(last["total"]["tp"], last["total"]["fn"]) for last in shares] == [(600, 600)] * 2
+    assert b"hunter2" not in state.read_bytes()
+
+
+def test_run_and_watch_agree_on_prometheus_and_keep_its_login(tmp_path, need):
+    need(shutil.which("prometheus") and shutil.which("promtool"), "needs Prometheus")
+    start, rng, out = 1_700_000_040, random.Random(0), tmp_path / "out"
+    samples = [
+        f'load{{host="{host}",code="200"}} {rng.random() + 50 * (i == spike)} {start + 60 * i}'
+        for host, spike in (("a", 900), ("b", 1100))
+        for i in range(1200)
+    ]
+    out.mkdir()
+    with closing(RealPrometheus(tmp_path, samples)) as server:
+        url = f"http://ann:hunter2@{server.address}?token=hunter3"
+        asked = [url, "--query", "load", "--start", str(start), "-d", "gaussian"]
+        half, whole = (["--end", str(start + 60 * steps)] for steps in (1000, 1199))
+        files = ["--out", out, "--report", out / "report.html", "--alerts", out / "run.jsonl"]
+        live = ["--checkpoint", out / "state.sg", "--alerts", out / "watch.jsonl"]
+        runs = [
+            finished("run", *asked, *whole, *files, "--json"),
+            finished("watch", *asked, *half, *live),
+            finished("watch", *asked, *whole, *live),
+            finished("watch", *asked, *whole, *live, "--step", "5m"),
+            finished("run", url, "--query", "load{"),
+        ]
+    assert [ran.returncode for ran in runs] == [0, 0, 0, 2, 2], [ran.stderr for ran in runs]
+    assert json.loads(runs[2].stdout.splitlines()[-1])["events"] == 2400
+    offline, live = (
+        [json.loads(line) for line in (out / name).read_text().splitlines()]
+        for name in ("run.jsonl", "watch.jsonl")
+    )
+    assert offline == live
+    assert len([alert for alert in live if alert["value"] > 50]) == 2
+    written = [path.read_text(errors="replace") for path in out.rglob("*") if path.is_file()]
+    for text in (*written, *(ran.stdout + ran.stderr for ran in runs)):
+        assert "hunter" not in text
+    assert server.address in (out / "report.html").read_text()
