@@ -165,6 +165,7 @@ class Detector:
             check_width(events, self._width)  # Another thread may have just fixed it.
             if self._program is None:
                 self._program = self.program(self._width)
+            if len(events) == 1 and self._desk is None:
                 self._desk = one_event.new_desk(self._program, self._state, self._width)
             # The kernel releases the GIL. With no desk, other threads' events wait for the lock.
             desk, self._desk = self._desk, None
@@ -192,7 +193,9 @@ class Detector:
         numbers: dict[str, float] = {}
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if isinstance(value, bool | np.bool_):
+            if type(value) is field.type and type(value) in (bool, int, float):
+                numbers[field.name] = value
+            elif isinstance(value, bool | np.bool_):
                 numbers[field.name] = bool(value)
             elif isinstance(value, Integral) and field.type not in (float, "float"):
                 numbers[field.name] = int(value)
@@ -241,6 +244,8 @@ class Detector:
     def _whole(self, name: str, low: int, high: int = 2**63 - 1) -> None:
         """Check that parameter `name` is a whole number in [low, high]."""
         value = getattr(self, name)
+        if type(value) is int and low <= value <= high:
+            return
         if not (isinstance(value, Integral) and low <= int(value) <= high):
             raise UsageError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
         setattr(self, name, int(value))
@@ -248,6 +253,8 @@ class Detector:
     def _real(self, name: str, low: float, high: float = math.inf) -> None:
         """Check that parameter `name` is a finite number in [low, high]."""
         value = getattr(self, name)
+        if type(value) is float and low <= value <= high and math.isfinite(value):
+            return
         if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
             bounds = f"from {low} to {high}" if high < math.inf else f"of {low} or more"
             raise UsageError(f"{name} must be a number {bounds}, not {value!r}")
@@ -297,7 +304,8 @@ def nothing_found(events: int) -> Detection:
 
 
 def any_present(events: Floats) -> bool:
-    return any(np.isfinite(part).all(axis=1).any() for part in (events[:1], events))
+    first = len(events) > 0 and all(map(math.isfinite, events[0].tolist()))
+    return first or bool(np.isfinite(events).all(axis=1).any())
 
 
 def check_causes(causes: Causes | None, events: int) -> None:

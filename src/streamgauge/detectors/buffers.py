@@ -14,11 +14,8 @@ from streamgauge._jit import inline, primitive
 
 def pack(*arrays: NDArray[Any]) -> Floats:
     """One buffer that holds copies of `arrays`, for `take` to find again in the same order."""
-    buffer = rest = np.zeros(sum((array.nbytes + 7) // 8 for array in arrays))
-    for array in arrays:
-        place, rest = take(rest, array.shape, array.dtype)
-        place[...] = array
-    return buffer
+    parts = (part for array in arrays for part in (array.tobytes(), bytes(-array.nbytes % 8)))
+    return np.frombuffer(bytearray().join(parts))
 
 
 @inline

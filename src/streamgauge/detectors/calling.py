@@ -5,6 +5,7 @@ the loops over batches, keys and lone events are compiled once and serve every d
 """
 
 import ctypes
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -47,23 +48,27 @@ class Program:
     def __init__(
         self, function: Callable[..., None], parameters: Mapping[str, float], tables: Floats
     ) -> None:
-        fields = [(name, type(value)) for name, value in parameters.items()] or [("none", bool)]
-        self._record = np.zeros(1, np.dtype((np.record, fields), align=True))
-        for name, value in parameters.items():
-            self._record[name] = value
+        dtype, code = _link(function, tuple(parameters), tuple(map(type, parameters.values())))
+        self._record = np.array([tuple(parameters.values()) or (False,)], dtype)
         self.handle: Handle = function, self._record[0], tables
-        if hasattr(function, "overloads"):  # With NUMBA_DISABLE_JIT it is plain Python.
-            self.handle = _address(function, self._record.dtype), self._record.ctypes.data, tables
+        if code:
+            self.handle = code, self._record.ctypes.data, tables
 
 
-def _address(dispatcher: Any, parameters: np.dtype[Any]) -> int:
-    arguments = (numba.from_dtype(parameters), *_ARRAYS, types.int64)
+@functools.lru_cache(maxsize=256)
+def _link(dispatcher: Any, names: tuple[str, ...], kinds: tuple[type, ...]) -> tuple[Any, int]:
+    """The dtype of these parameters, and the kernel's address. That is 0 for plain Python."""
+    fields = list(zip(names, kinds, strict=True)) or [("none", bool)]
+    dtype = np.dtype((np.record, fields), align=True)
+    if not hasattr(dispatcher, "overloads"):  # As with NUMBA_DISABLE_JIT.
+        return dtype, 0
+    arguments = (numba.from_dtype(dtype), *_ARRAYS, types.int64)
     if arguments not in dispatcher.overloads:
         dispatcher.compile(arguments)
     compiled = dispatcher.overloads[arguments]
     if compiled.signature.return_type != types.none:
         raise TypeError("a detector's kernel fills in `scores` and `alarms`, and returns nothing")
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+    return dtype, int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
 def call(code: Any, parameters: Any, arrays: tuple[NDArray[Any], ...], learn: int) -> None:

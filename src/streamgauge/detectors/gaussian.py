@@ -25,15 +25,18 @@ def _scan(
 ) -> None:
     window, limit = parameters.window, parameters.threshold
     seen, rest = take(lent(state), (1,), np.int64)
-    ring, _ = moments.take_ring(rest, window)
-    slot = seen[0] % window
+    ring, met_extreme = moments.take_ring(rest, window)
+    count, slot, care = seen[0], seen[0] % window, met_extreme[0] != 0
     for i in range(len(values)):
-        x = moments.clamp(values[i, 0])
-        if seen[0] >= window and learn != CONFIRM:
-            scores[i], alarms[i] = moments.judge(x, moments.current(ring, slot), limit, True)
+        x = values[i, 0]
+        if moments.extreme(x):
+            x, care = moments.clamp(x), True
+        if count + i >= window and learn != CONFIRM:
+            scores[i], alarms[i] = moments.judge(x, moments.current(ring, slot, care), limit, True)
         if learn:
-            slot = moments.push(ring, slot, moments.only(x))
-            seen[0] += 1
+            slot = moments.push(ring, slot, moments.only(x), care)
+    if learn:
+        seen[0], met_extreme[0] = count + len(values), care
 
 
 @dataclass(eq=False)
@@ -48,6 +51,7 @@ class Gaussian(Detector):
 
     kernel = staticmethod(_scan)
     alarm_settings = ("threshold",)
+    UPGRADES = (moments.add_extreme_flag,)
 
     window: int = 100
     threshold: float = 3.0
@@ -57,4 +61,5 @@ class Gaussian(Detector):
         self._real("threshold", 0.01, 1e6)
 
     def new_state(self, width: int) -> Floats:
-        return pack(np.zeros(1, np.int64), moments.new_ring(self.window))  # Events seen; the ring.
+        """The events seen, the window, and whether an extreme value was among them."""
+        return pack(np.zeros(1, np.int64), moments.new_ring(self.window), np.zeros(1))

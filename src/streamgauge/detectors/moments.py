@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgauge._arrays import Floats
-from streamgauge._jit import inline, kernel
+from streamgauge._jit import inline
 from streamgauge.detectors.buffers import take
 
 _LARGEST = 1e290  # Sums stay finite below this.
-# Squares of offsets would vanish or overflow outside these ranges, so they are scaled first.
-_NARROW, _WIDE = 1e-140, 1e141
+# Squares of offsets could vanish or overflow with values outside these limits, unless scaled.
+_SMALL, _LARGE = 1e-100, 1e100
 _SCALE = 2.0**600  # A power of two, which changes no digit.
 
 
@@ -27,7 +27,7 @@ class Moments(NamedTuple):
     size: float
     origin: float
     total: float
-    squares: float  # Of the offsets times `_scale`.
+    squares: float  # If negative, it is of the offsets times `_scale`, and its sign says so.
     low: float
     high: float
 
@@ -45,9 +45,20 @@ def take_ring(buffer: Floats, window: int) -> tuple[Floats, Floats]:
     return take(buffer, (window + 1, _FIELDS), np.float64)
 
 
+def add_extreme_flag(detector: object, width: int, state: Floats) -> Floats:
+    """The upgrade of a saved state that did not yet end with that flag."""
+    return np.append(state, 0.0)
+
+
 @inline
 def clamp(x: float) -> float:
     return min(max(x, -_LARGEST), _LARGEST)
+
+
+@inline
+def extreme(x: float) -> bool:
+    """Whether summaries need to be joined with `care` from this value on."""
+    return not _SMALL < abs(x) < _LARGE and x != 0
 
 
 @inline
@@ -61,29 +72,23 @@ def only(x: float) -> Moments:
 
 
 @inline
-def _ordinary(span: float) -> bool:
-    return (span <= _WIDE) & ((span >= _NARROW) | (span == 0))
+def _scale(m: Moments) -> float:
+    return 1.0 if m.squares >= 0 else _SCALE if m.high - m.low < 1 else 1 / _SCALE
 
 
 @inline
-def _scale(span: float) -> float:
-    return 1.0 if _ordinary(span) else _SCALE if span < 1 else 1 / _SCALE
-
-
-@kernel
 def _scaled_squares(a: Moments, b: Moments, span: float) -> float:
-    """`join`'s sum of squares, where the values lie very near together or very far apart."""
-    scale = _scale(span)
-    shift = (b.origin - a.origin) * scale
+    """`join`'s sum of squares, right even if values lie very near together or very far apart."""
+    scale = _SCALE if span < _SMALL else 1 / _SCALE if span > _LARGE else 1.0
+    shift, for_a, for_b = (b.origin - a.origin) * scale, scale / _scale(a), scale / _scale(b)
     squares = shift * (2 * b.total * scale + b.size * shift)
-    for part in (b, a):
-        ratio = scale / _scale(part.high - part.low)
-        squares += part.squares * ratio * ratio
-    return squares
+    squares += abs(a.squares) * for_a * for_a if a.squares else 0.0
+    squares += abs(b.squares) * for_b * for_b if b.squares else 0.0
+    return squares if scale == 1 else -squares
 
 
 @inline
-def join(a: Moments, b: Moments) -> Moments:
+def join(a: Moments, b: Moments, care: bool) -> Moments:
     if a.size == 0:
         return b
     if b.size == 0:
@@ -91,7 +96,7 @@ def join(a: Moments, b: Moments) -> Moments:
     shift, low, high = b.origin - a.origin, min(a.low, b.low), max(a.high, b.high)
     total = a.total + (b.total + b.size * shift)
     squares = a.squares + (b.squares + shift * (2 * b.total + b.size * shift))
-    if not (_ordinary(high - low) & _ordinary(a.high - a.low) & _ordinary(b.high - b.low)):
+    if care:
         squares = _scaled_squares(a, b, high - low)
     return Moments(a.size + b.size, a.origin, total, squares, low, high)
 
@@ -102,12 +107,16 @@ def mean(m: Moments) -> float:
 
 
 @inline
+def _deviation(size: float, total: float, squares: float) -> float:
+    return math.sqrt(max(squares - total * (total / size), 0.0) / max(size - 1, 1.0))
+
+
+@inline
 def deviation(m: Moments) -> float:
     """The sample standard deviation; 0.0 for a lone value."""
-    scale = _scale(m.high - m.low)
-    total = m.total * scale
-    scaled = math.sqrt(max(m.squares - total * (total / m.size), 0.0) / max(m.size - 1, 1.0))
-    return scaled * (1.0 if scale == 1 else _SCALE if scale < 1 else 1 / _SCALE)
+    if m.squares >= 0:
+        return _deviation(m.size, m.total, m.squares)
+    return _deviation(m.size, m.total * _scale(m), -m.squares) / _scale(m)
 
 
 @inline
@@ -123,32 +132,34 @@ def judge(x: float, m: Moments, limit: float, two_sided: bool) -> tuple[float, b
 
 
 @inline
-def _read(ring: Floats, i: int) -> Moments:
+def _read(ring: Floats, slot: int) -> Moments:
+    i = np.uint64(slot)  # Unsigned, which spares Numba's test for a negative index.
     return Moments(ring[i, 0], ring[i, 1], ring[i, 2], ring[i, 3], ring[i, 4], ring[i, 5])
 
 
 @inline
-def _write(ring: Floats, i: int, m: Moments) -> None:
+def _write(ring: Floats, slot: int, m: Moments) -> None:
+    i = np.uint64(slot)
     ring[i, 0], ring[i, 1], ring[i, 2], ring[i, 3], ring[i, 4], ring[i, 5] = m
 
 
 @inline
-def current(ring: Floats, slot: int) -> Moments:
+def current(ring: Floats, slot: int, care: bool) -> Moments:
     """The whole window, given the slot that is due next."""
-    return join(_read(ring, slot), _read(ring, len(ring) - 1))
+    return join(_read(ring, slot), _read(ring, len(ring) - 1), care)
 
 
 @inline
-def push(ring: Floats, slot: int, newest: Moments) -> int:
+def push(ring: Floats, slot: int, newest: Moments, care: bool) -> int:
     """Put `only(x)` or `nothing()` in the slot that is due, and return the one due after it."""
     window = len(ring) - 1
     _write(ring, slot, newest)
     if slot + 1 < window:
-        _write(ring, window, join(_read(ring, window), newest))
+        _write(ring, window, join(_read(ring, window), newest, care))
         return slot + 1
     later = nothing()
     for i in range(window - 1, -1, -1):
-        later = join(later, _read(ring, i))
+        later = join(later, _read(ring, i), care)
         _write(ring, i, later)
     _write(ring, window, nothing())
     return 0

@@ -35,6 +35,7 @@ class _State(NamedTuple):
     weights: Floats  # (output neurons, input neurons)
     outputs: Floats  # (output neurons, 3)
     memo: Ints  # (half-cells, 2): the neuron that fires, and the one with just these weights
+    met_extreme: Floats  # (1,): see `moments.extreme`
 
 
 @inline
@@ -52,7 +53,7 @@ def _open(parameters: "OeSNN", state: Floats) -> _State:
     weights, rest = take(rest, (neurons, parameters.input_neurons), np.float64)
     outputs, rest = take(rest, (neurons, 3), np.float64)
     memo, rest = take(rest, (_half_cells(parameters), 2), np.int64)
-    return _State(counters, first, past, errors, weights, outputs, memo)
+    return _State(counters, first, past, errors, weights, outputs, memo, rest)
 
 
 def _with_memo(detector: "OeSNN", width: int, state: Floats) -> Floats:
@@ -126,10 +127,10 @@ def _rewire(
 
 
 @kernel
-def _start(first: Floats, window: Moments, errors: Floats, seed: int) -> None:
+def _start(first: Floats, window: Moments, errors: Floats, seed: int, care: bool) -> None:
     for time in range(len(first)):
         error = abs(first[time] - _draw(window, seed, time))
-        moments.push(errors, time % (len(first) - 1), moments.only(error))
+        moments.push(errors, time % (len(first) - 1), moments.only(error), care)
 
 
 @kernel
@@ -143,38 +144,48 @@ def _scan(
     causes: Causes,
     learn: int,
 ) -> None:
-    counters, first, past, errors, weights, outputs, memo = _open(parameters, lent(state))
+    counters, first, past, errors, weights, outputs, memo, met_extreme = _open(
+        parameters, lent(state)
+    )
     orders, rest = take(lent(tables), (len(memo), parameters.input_neurons), np.int64)
     spikes, rest = take(rest, orders.shape, np.float64)
+    care = met_extreme[0] != 0
+    choices = np.uint64(len(weights) - _UNKNOWN)
+    epsilon, correction = parameters.epsilon, parameters.correction
     threshold, seed = rest[0], parameters.seed
     slot = counters[_SEEN] % (len(first) - 1)
+    values, scores, alarms = lent(values), lent(scores), lent(alarms)
     for i in range(len(values)):
-        x, time = moments.clamp(values[i, 0]), counters[_SEEN]
-        window = moments.join(moments.current(past, slot), moments.only(x))
+        x, time = values[i, 0], counters[_SEEN]
+        if moments.extreme(x):
+            x, care = moments.clamp(x), True
+            if learn:
+                met_extreme[0] = True
+        window = moments.join(moments.current(past, slot, care), moments.only(x), care)
 
         if 0 <= time < len(first):
             if learn:
                 first[time] = x
-                slot = moments.push(past, slot, moments.only(x))
+                slot = moments.push(past, slot, moments.only(x), care)
                 counters[_SEEN] += 1
                 if time == len(first) - 1:
-                    _start(first, window, errors, seed)
+                    _start(first, window, errors, seed, care)
             continue
 
-        cell = _half_cell(x, window, len(spikes))
+        cell = np.uint64(_half_cell(x, window, len(spikes)))  # Unsigned indices are quicker.
         fired, twin = memo[cell, _FIRES], memo[cell, _TWIN]
-        if not _UNKNOWN <= min(fired, twin) <= max(fired, twin) < len(weights):
+        if max(np.uint64(fired - _UNKNOWN), np.uint64(twin - _UNKNOWN)) >= choices:
             raise DataError("this oesnn detector was loaded from a damaged file")
         if fired == _UNKNOWN:
             layer = weights[: counters[_NEURONS]]
             fired = _first_to_fire(layer, orders[cell], spikes[cell], threshold)
         error = moments.nothing()
         if fired != _NONE:
-            miss = abs(x - outputs[fired, _VALUE])
+            miss = abs(x - outputs[np.uint64(fired), _VALUE])
             if learn != CONFIRM:
-                usual = moments.current(errors, slot)
+                usual = moments.current(errors, slot, care)
                 if usual.size:
-                    scores[i], alarms[i] = moments.judge(miss, usual, parameters.epsilon, False)
+                    scores[i], alarms[i] = moments.judge(miss, usual, epsilon, False)
             if not alarms[i]:
                 error = moments.only(miss)
         elif counters[_NEURONS]:
@@ -192,13 +203,14 @@ def _scan(
                 memo[:] = _UNKNOWN
         value = _draw(window, seed, time)
         if not alarms[i]:
-            value += parameters.correction * (x - value)
-        outputs[neuron, _MERGED] += 1
-        share = 1 / outputs[neuron, _MERGED]
-        outputs[neuron, _VALUE] += (value - outputs[neuron, _VALUE]) * share
-        outputs[neuron, _TIME] += (time - outputs[neuron, _TIME]) * share
-        moments.push(errors, slot, error)
-        slot = moments.push(past, slot, moments.only(x))
+            value += correction * (x - value)
+        row = np.uint64(neuron)
+        outputs[row, _MERGED] += 1
+        share = 1 / outputs[row, _MERGED]
+        outputs[row, _VALUE] += (value - outputs[row, _VALUE]) * share
+        outputs[row, _TIME] += (time - outputs[row, _TIME]) * share
+        moments.push(errors, slot, error, care)
+        slot = moments.push(past, slot, moments.only(x), care)
         counters[_SEEN] += 1
 
 
@@ -235,7 +247,7 @@ class OeSNN(Detector):
 
     kernel = staticmethod(_scan)
     alarm_settings = ("epsilon",)
-    UPGRADES = (_with_memo,)
+    UPGRADES = (_with_memo, moments.add_extreme_flag)
 
     window: int = 200
     epsilon: float = 3.0
@@ -266,6 +278,7 @@ class OeSNN(Detector):
             weights=np.zeros((self.output_neurons, self.input_neurons)),
             outputs=np.zeros((self.output_neurons, 3)),
             memo=np.full((_half_cells(self), 2), _UNKNOWN),
+            met_extreme=np.zeros(1),
         )
         return pack(*state)
 
