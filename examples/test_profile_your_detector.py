@@ -1,9 +1,10 @@
-"""Profile your own detector: `pytest examples --benchmark-cprofile=cumtime`."""
+"""Check and profile your own detector: `pytest examples --benchmark-cprofile=cumtime`."""
 
 import numpy as np
 import pytest
 
 import streamgauge as sg
+from streamgauge.testing import check_detector
 
 
 class Jumps:
@@ -23,6 +24,15 @@ def events():
     labels = np.arange(10_000) % 100 == 99
     values = np.random.default_rng(0).uniform(-1, 1, len(labels)) + 10 * labels
     return list(zip(values.tolist(), labels.tolist(), strict=True))
+
+
+def test_jumps_keeps_the_contract():
+    check_detector(Jumps)  # It is causal and repeatable, and any chunking gives the same result.
+
+
+def test_jumps_is_better_than_the_baselines(events):
+    jumps, *baselines = sg.evaluate(Jumps, events)["results"]
+    assert all(jumps["pooled"]["f1"] > baseline["pooled"]["f1"] for baseline in baselines)
 
 
 def test_jumps(benchmark, events):

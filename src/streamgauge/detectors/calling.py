@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import overload
@@ -122,6 +123,29 @@ def _array_at(_: Any, address: Any, shape: Any, dtype: Any) -> Any:
         return emit_array(context, builder, kind, data, args[1], None)
 
     return kind(types.intp, types.UniTuple(types.intp, len(shape)), dtype), emit
+
+
+def prefetch(address: int) -> None:
+    """Have the processor start to load the memory at `address`, which need not be valid."""
+
+
+@overload(prefetch, strict=False, jit_options={"forceinline": True})
+def _compile_prefetch(address: Any) -> Any:
+    return lambda address: _prefetch(address)
+
+
+@primitive
+def _prefetch(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # For writing, into every cache, as data.
+        given = [builder.inttoptr(args[0], cgutils.voidptr_t), *map(cgutils.int32_t, (1, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in given])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), given
+        )
+        return context.get_dummy_value()
+
+    return types.none(types.intp), emit
 
 
 @inline

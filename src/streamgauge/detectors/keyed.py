@@ -25,10 +25,13 @@ from streamgauge.detectors.calling import (
     Program,
     array_at,
     call,
+    lent,
+    prefetch,
     present,
 )
 
 _BLOCK = 1 << 19  # Values a kernel call. The more events a key has in one, the fewer cache misses.
+_AHEAD = 8  # Groups between asking for a state's memory and needing it.
 _THREAD_WORK = 1e-3  # Seconds of work that repay the start of a thread.
 
 
@@ -68,16 +71,19 @@ def _run_groups(
     order: Ints,
     values: Floats,
     outputs: tuple[Floats, Bools, Causes],
+    room: tuple[Floats, Floats, Bools, Causes],
 ) -> None:
-    """Run each group's events through the state at its address. `causes` may have no rows."""
+    """Run each group's events through the state at its address.
+
+    The `causes` in `outputs` may have no rows. `room` fits the largest group's values and outputs.
+    """
     code, parameters, tables = handle
-    scores, alarms, causes = outputs
-    most = 0
+    tables, (scores, alarms, causes) = lent(tables), outputs
+    events, found, raised, named = lent(room[0]), lent(room[1]), lent(room[2]), lent(room[3])
     for group in range(len(addresses)):
-        most = max(most, starts[group + 1] - starts[group])
-    events, named = np.empty((most, values.shape[1])), np.empty((most, MAX_CAUSES), np.int32)
-    found, raised = np.empty(most), np.empty(most, np.bool_)
-    for group in range(len(addresses)):
+        coming = addresses[min(group + _AHEAD, len(addresses) - 1)]
+        for offset in (0, 64, 8 * size - 64, 8 * size - 8):  # Running figures tend to lie there.
+            prefetch(coming + offset)
         first, count = starts[group], starts[group + 1] - starts[group]
         for k in range(count):
             found[k], raised[k] = 0.0, False
@@ -205,11 +211,14 @@ class Bank:
     ) -> None:
         met, starts, order = _group(rows, events, self._counts)
         addresses, size = self._addresses[met], len(self._fresh)
+        most = int(np.diff(starts).max(initial=0))
 
         def work(first: int, stop: int) -> float:
             began = time.perf_counter()
             part = addresses[first:stop], size, starts[first : stop + 1]
-            _run_groups(handle, *part, order, events, outputs)
+            values, causes = np.empty((most, self._width)), np.empty((most, MAX_CAUSES), np.int32)
+            room = values, *base.nothing_found(most), causes
+            _run_groups(handle, *part, order, events, outputs, room)
             return time.perf_counter() - began
 
         threads = min(THREADS, len(met), int(self._pace * len(order) / _THREAD_WORK))

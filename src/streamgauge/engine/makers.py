@@ -68,8 +68,9 @@ def is_rivers(model: Any) -> bool:
 
 
 def _is_estimator(model: Any) -> bool:
-    streams = any(callable(getattr(model, name, None)) for name in ("step", "score_one", "run"))
-    return hasattr(model, "fit") and not streams
+    # `fit` is asked for first: to fetch `step` from one of ours would compile it.
+    ways = ("step", "score_one", "run")
+    return hasattr(model, "fit") and not any(callable(getattr(model, way, None)) for way in ways)
 
 
 def _stores_arguments(model: Any) -> bool:

@@ -9,7 +9,6 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from streamgauge.engine import makers
 
 MAX_SEEDS = 100
 _TRIAL_ROWS = 400  # Of synthetic noise, to find out whether a detector looks ahead.
+_ASIDE = ("seed", "train")  # Settings that would not change that trial's result.
 _COMMAS = re.compile(r",(?![^(\[]*[)\]])")  # Those that are not within brackets.
 
 
@@ -42,6 +42,8 @@ class Spec:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     compiled: bool = True  # Otherwise it runs in Python, and holds the GIL.
     defaults: Mapping[str, Any] = field(default_factory=dict)  # Of a class that may not store them.
+    # The results of `causal`'s trials, by settings. Specs made by `but` share them.
+    _trials: dict[str, bool] = field(default_factory=dict, compare=False, repr=False)
 
     def but(self, /, **changes: Any) -> "Spec":
         """The same with other parameters. Those that it does not `accept` are ignored."""
@@ -79,7 +81,7 @@ class Spec:
             values = {**self.defaults, **self.parameters}
         return {key: v if _fits_json(v) else _brief(v) for key, v in values.items()}
 
-    @cached_property
+    @property
     def causal(self) -> bool:
         """False if an event's score depends on later events. Give such a detector whole streams.
 
@@ -94,7 +96,10 @@ class Spec:
                 return False
             start = min(built.train, built.window + _TRIAL_ROWS)
             spec = dataclasses.replace(self, parameters={**self.parameters, "train": start})
-        return not any(_looks_ahead(spec, start, width) for width in (1, 3))
+        settings = repr([item for item in self.parameters.items() if item[0] not in _ASIDE])
+        if settings not in self._trials:
+            self._trials[settings] = not any(_looks_ahead(spec, start, width) for width in (1, 3))
+        return self._trials[settings]
 
 
 def _looks_ahead(spec: Spec, start: int, width: int) -> bool:
