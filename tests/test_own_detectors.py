@@ -115,6 +115,12 @@ def test_each_form_finds_the_spikes_and_keeps_the_contract(cls):
     assert pickle.dumps(example) == before
 
 
+@pytest.mark.parametrize("cls", [Steps, Numbers, Dicts, Batches])
+def test_pairs_as_river_gives_them_equal_arrays(cls):
+    pairs = [({"value": x, "host": "a"}, y) for x, y in zip(VALUES, TRUTH, strict=True)]
+    assert sg.evaluate(cls, pairs)["results"][0]["pooled"] == first(cls)["pooled"]
+
+
 def test_the_alarm_rule_equals_rivers_rolling_quantiles():
     scores = np.random.default_rng(0).exponential(size=3000).round(1)
     top, common = (stats.RollingQuantile(q, 1000) for q in (0.99, 0.9))

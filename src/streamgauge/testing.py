@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -135,11 +136,13 @@ def _peeks(build: Build, values: Floats) -> None:
 def _resumes(build: Build, values: Floats) -> None:
     """A copied, pickled or saved detector goes on as if it had never stopped."""
     detector, parts = build(), []
+    kind = type(detector)  # Only a class that its module holds can be found again.
+    findable = getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind
     with tempfile.TemporaryDirectory() as folder:
         for chunk in _chunks(values):
             parts.append(detector.run(chunk))
             detector = copy.deepcopy(detector)
-            if "<locals>" not in type(detector).__qualname__:
+            if findable:
                 saving.save(pickle.loads(pickle.dumps(detector)), Path(folder, "detector"))
                 detector = saving.load(Path(folder, "detector"))
     _same(_joined(parts), build().run(values))

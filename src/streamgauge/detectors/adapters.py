@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +45,14 @@ class Adapter(ABC):
 
     rule: str  # In words: what the model is given, and what an alarm is.
     sees_batches = False  # If so, an event's score might depend on later events.
+    needs_numbers = True  # If not, it is content with whole records.
 
     def __init__(self, model: Any) -> None:
         self.model = model
         self.multivariate = bool(getattr(model, "multivariate", True))
         self._top = top_scores.TopScores()
         self._seen = 0
+        self._features: list[Any] = []  # The keys of the numbers in a record.
 
     @abstractmethod
     def _detect(self, events: Present) -> Detection: ...
@@ -61,6 +64,8 @@ class Adapter(ABC):
         records: Records | None = None,
     ) -> Detection:
         """As `Detector.run`. Features are named by `columns`, or given whole as `records`."""
+        if records and self.needs_numbers:
+            values, columns = self._numbers_in(records), self._features
         table, name = as_events(values), type(self.model).__name__
         if table.shape[1] > 1 and not self.multivariate:
             raise DataError(f"{name} reads one series, not {table.shape[1]} columns")
@@ -74,6 +79,14 @@ class Adapter(ABC):
             with blaming(f"{name} failed", DataError):
                 scores[rows], alarms[rows] = self._detect(events)
         return found
+
+    def _numbers_in(self, records: Records) -> list[Any]:
+        self._features = self._features or list(
+            {key: None for x in records for key, value in x.items() if isinstance(value, Number)}
+        )
+        if not self._features:
+            raise DataError(f"no feature is a number; the first event is {records[0]!r:.100}")
+        return [[x.get(key) for key in self._features] for x in records]
 
     def _judged(self, scores: ArrayLike) -> Detection:
         """Bare scores, with alarms by the common rule."""

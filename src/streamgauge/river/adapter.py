@@ -165,6 +165,8 @@ class RiverAdapter(Adapter):
     True
     """
 
+    needs_numbers = False
+
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         parts = self._parts = Anatomy(model)
