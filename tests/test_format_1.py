@@ -18,6 +18,7 @@ DATA = Path(__file__).parent / "data"
 EXPECTED = json.loads((DATA / "format_1.json").read_text())
 BEFORE, AFTER = range(300), range(300, 340)
 DETECTORS = [name for name in EXPECTED if name.lower().endswith(("novelty", "hst", "trees"))]
+UNCHANGED = [name for name in EXPECTED if name not in ("watch", "LateLabels", *DETECTORS)]
 WATCH = "--key host --id id --window 20 --max-pending 50 --assume-normal --max-keys 100000"
 
 
@@ -53,7 +54,8 @@ def step(name, obj, i):
         case "LateLabels":
             obj.predict(i, p, t=t)
             obj.label(i - 30 + i * 7 % 40, y)
-            return [*cells(obj.scorer), obj.pending, obj.expired, obj.duplicates, obj.too_late]
+            repeats = obj.duplicates + obj.corrected
+            return [*cells(obj.scorer), obj.pending, obj.expired, repeats, obj.too_late]
         case "detector":
             return [*map(float, obj.step([value, t % 11] if obj.multivariate else value))]
         case "river":
@@ -79,10 +81,21 @@ def watched(path, checkpoint, events):
     return [last["events"], last["roc_auc"], *(last[v]["f1"] for v in ("pooled", "total", "mean"))]
 
 
-@pytest.mark.parametrize("name", [name for name in EXPECTED if name not in ("watch", *DETECTORS)])
+@pytest.mark.parametrize("name", UNCHANGED)
 def test_an_object_goes_on(name):
     obj = sg.load(DATA / "format_1.sg")[name]
     np.testing.assert_allclose([step(name, obj, i) for i in AFTER], EXPECTED[name], 1e-5, 1e-9)
+
+
+def test_late_labels_go_on_and_count_what_waits_as_normal():
+    """The first release scored a prediction only when its wait ended, and no correction."""
+    late, expected = sg.load(DATA / "format_1.sg")["LateLabels"], np.array(EXPECTED["LateLabels"])
+    assert cells(late.scorer) == [4, 107 + 9, 6, 161 + 13]  # As saved, and the 22 that waited.
+    found = np.array([step("LateLabels", late, i) for i in AFTER])
+    assert (found[:, 4:] == expected[:, 4:]).all()
+    raised = np.cumsum([event(i)[1] for i in range(AFTER.stop)])[AFTER.start :]
+    assert (found[:, :2].sum(axis=1) == raised).all()
+    assert (found[:, :4].sum(axis=1) == expected[:, :5].sum(axis=1)).all()
 
 
 @pytest.mark.parametrize("name", DETECTORS)

@@ -5,14 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamgauge._arrays import Bools, Floats, Ints, Labels
+from streamgauge._arrays import Bools, Floats, Ints, Labels, grown
+from streamgauge._times import as_times
 from streamgauge.engine.findings import where
+from streamgauge.scoring import over_keys
 from streamgauge.scoring.events import EventScorer
-from streamgauge.scoring.keyed import KeyedScorer
-from streamgauge.scoring.keyed_events import KeyedEvents
+from streamgauge.scoring.keyed_events import KeyedEvents, with_former_runs
 from streamgauge.scoring.rolling_auc import RollingAUC
 from streamgauge.scoring.scorer import Scorer
+from streamgauge.scoring.tallies import FORMER, renumbered, tally_for
+from streamgauge.scoring.windows import cells_of
 from streamgauge.sources.batch import NO_ALARM
+
+_IN_TALLY, _IN_AUC = range(2)  # The columns of a receipt, each -1 if the event is not there.
 
 
 class Memory(NamedTuple):
@@ -24,15 +29,21 @@ class Memory(NamedTuple):
 
 
 class Scoreboard:
-    """The confusion matrix and the runs of anomalies, for each row and for all together."""
+    """The confusion matrix and the runs of anomalies, for each row and for all together.
+
+    The row `FORMER` counts an event of a key that has lost its row.
+    """
 
     def __init__(self, memory: Memory | None = None) -> None:
         memory = memory or Memory()
-        self.recent = KeyedScorer(window=memory.window, half_life=memory.half_life)
         self.total = Scorer()
         self.auc = RollingAUC(memory.auc_window) if memory.auc_window else None
+        self.events = KeyedEvents()
         self.without_alarm = 0  # Labelled events that had only a score.
-        self._runs = KeyedEvents()
+        self._tally = tally_for(memory.window, memory.half_life)
+        self._timed = isinstance(memory.window, timedelta)
+        self._scored: Bools = np.zeros(1, np.bool_)  # By row + 1: whether its key has a count.
+        self._ranked = 0  # Scores that the AUC has had.
 
     def add(
         self,
@@ -42,37 +53,138 @@ class Scoreboard:
         scores: Floats,
         times: Floats,
         in_order: bool,
-    ) -> None:
-        """Count labelled events. Runs are followed only if they come `in_order`."""
-        if self.auc:
-            self.auc.update_many(*where(~np.isnan(scores), truth, scores))
+        parting: Bools | None = None,
+    ) -> Ints:
+        """Count labelled events, and return their receipts for `relabel`: shape (events, 2).
+
+        Runs are followed only if the events come `in_order`. Those that are `parting` are the last
+        of a key whose row was cleared ahead of them, and come before any of the row's new key.
+        """
+        self.reserve(rows.max(initial=0) + 1)
+        receipts = np.full((2, len(rows)), -1)
+        if self.auc and (count := int(np.count_nonzero(ranked := ~np.isnan(scores)))):
+            self.auc.update_many(*where(ranked, truth, scores))
+            receipts[_IN_AUC, _all_or(ranked)] = np.arange(self._ranked, self._ranked + count)
+            self._ranked += count
         decided = alarms != NO_ALARM
         self.without_alarm += len(rows) - int(np.count_nonzero(decided))
+        parting = parting[decided] if parting is not None and parting.any() else None
         truth, rows, raised, times = where(decided, truth, rows, alarms == 1, times)
         self.total.update_many(truth, raised)
-        self.recent.update_many(rows, truth, raised, t=times)
+        slots = 4 * rows + cells_of(truth, raised)
+        receipts[_IN_TALLY, _all_or(decided)] = self._count(slots, times, parting)
+        self._scored[(rows if parting is None else rows[~parting]) + 1] = True
         if in_order:
-            self._runs.update_many(rows, truth, raised)
+            self.events.add(rows, truth, raised)
+        return receipts.T
+
+    def _count(self, slots: Ints, times: Floats, parting: Bools | None) -> Ints:
+        if self._timed:
+            slots = slots if parting is None else np.where(parting, 4 * FORMER + slots % 4, slots)
+            return self._tally.add(slots, as_times(times)[0])
+        if parting is None:
+            return self._tally.add(slots, None)
+        receipts = np.empty(len(slots), np.int64)
+        receipts[parting] = self._tally.add(slots[parting], None)
+        self._tally.clear(np.unique(slots[parting] // 4))
+        receipts[~parting] = self._tally.add(slots[~parting], None)
+        return receipts
+
+    def relabel(self, rows: Ints, truth: Bools, alarms: Labels, receipts: Ints) -> None:
+        """Give new labels, in order, to events that had the other one. Runs are left as they are.
+
+        `rows` are those that the events were added with, even if other keys have them now.
+        """
+        in_tally, in_auc = receipts.T
+        if self.auc:
+            self.auc.relabel_many(*where(in_auc >= 0, self._ranked - 1 - in_auc, truth))
+        rows, truth, raised, in_tally = where(in_tally >= 0, rows, truth, alarms == 1, in_tally)
+        cells = cells_of(truth, raised)
+        self._tally.relabel(4 * rows + cells, np.ascontiguousarray(in_tally))
+        moved = np.bincount(cells, minlength=4).tolist()
+        for alarm, gained in (True, moved[0] - moved[1]), (False, moved[2] - moved[3]):
+            self.total.revert(gained < 0, alarm, abs(gained))
+            self.total.update(gained >= 0, alarm, abs(gained))
+
+    def reserve(self, rows: int) -> None:
+        self._tally.reserve(rows)
+        self.events.reserve(rows)
+        self._scored = grown(self._scored, rows + 1)
 
     def clear(self, rows: Ints) -> None:
-        """These rows have passed to new keys."""
+        """These rows have passed to new keys. Their events stay in the figures of all keys."""
+        self.reserve(rows.max(initial=0) + 1)
+        self._tally.clear(rows)
+        self.events.clear(rows)
+        self._scored[rows + 1] = False
+
+    @property
+    def pooled(self) -> Scorer:
+        """The window of all keys together."""
+        return Scorer.from_state(self._tally.pooled)
+
+    @property
+    def late(self) -> int:
+        return self._tally.late
+
+    @property
+    def strays(self) -> int:
+        return self._tally.strays
+
+    @property
+    def mean(self) -> dict[str, Any]:
+        return over_keys.means(self._tally.cells[self._rows])
+
+    def worst(self, n: int) -> list[int]:
+        """Up to `n` rows: those with most mistakes first, and last any that have no F1."""
+        rows = self._rows
+        worst = rows[over_keys.worst(self._tally.cells[rows], n)]
+        return list(dict.fromkeys([*worst.tolist(), *rows[:n].tolist()]))[:n]
 
     def scorer(self, row: int) -> Scorer:
-        return self.recent[row] if row in self.recent else Scorer()
+        self.reserve(row + 1)
+        return Scorer.from_state(self._tally.cells[row])
 
     def runs(self, row: int | None = None) -> EventScorer:
         """One row's runs of anomalies, or those of all."""
-        return self._runs.pooled(slice(None) if row is None else slice(row, row + 1))
+        return self.events.pooled() if row is None else self.events.of(row)
+
+    @property
+    def _rows(self) -> Ints:
+        return np.flatnonzero(self._scored[1:])
 
     def to_saved(self) -> dict[str, Any]:
         return {
-            "scorer": self.recent,
+            "tally": self._tally.dump(),
+            "rows": self._rows,
             "total": self.total,
             "auc": self.auc,
-            "runs": self._runs.states,
+            "ranked": self._ranked,
+            "runs": self.events.dump(),
             "without_alarm": self.without_alarm,
         }
 
     def resume(self, saved: dict[str, Any]) -> None:
-        self.recent, self.total, self.auc = saved["scorer"], saved["total"], saved["auc"]
-        self._runs, self.without_alarm = KeyedEvents(saved["runs"]), saved["without_alarm"]
+        saved = _with_tally(saved) if "scorer" in saved else saved
+        self.total, self.auc, self._ranked = saved["total"], saved["auc"], int(saved["ranked"])
+        self.without_alarm = saved["without_alarm"]
+        self.events.restore(saved["runs"])
+        self.reserve(saved["rows"].max(initial=0) + 1)
+        self._tally.restore(saved["tally"])
+        self._scored[saved["rows"] + 1] = True
+
+
+def _all_or(keep: Bools) -> slice | Bools:
+    return slice(None) if keep.all() else keep
+
+
+def _with_tally(saved: dict[str, Any]) -> dict[str, Any]:
+    """The first release had a `KeyedScorer`, whose keys were the rows."""
+    rows = np.array(list(saved["scorer"]), np.int64)
+    tally = renumbered(saved["scorer"].to_saved(), rows)
+    return saved | {
+        "tally": tally,
+        "rows": rows,
+        "ranked": 0,
+        "runs": with_former_runs(saved["runs"]),
+    }

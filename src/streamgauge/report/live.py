@@ -19,6 +19,7 @@ COUNTS = {
     "missing": "Events with a missing value, scored as no alarm",
     "without_alarm": "Events with a score but no alarm, used for ROC AUC only; see --threshold",
     "late": "Events too old for the window",
+    "strays": "Events with a time that proved wrong",
     "over_key_limit": "Events of keys past --max-keys that an earlier release did not score",
     "dropped_keys": "Idle keys that made room for new ones; their events stay in the totals",
     "pending": "Predictions waiting for a label",
@@ -27,6 +28,9 @@ COUNTS = {
     "expired_labels": "Labels that got no prediction in time",
     "too_late": "Labels that came after their events had been forgotten",
     "duplicates": "Repeated predictions or labels, ignored",
+    "corrected": "Labels that corrected an earlier one",
+    "shared_ids": "Events whose id another key had used, scored as usual",
+    "ambiguous": "Labels with no key, for an id that several keys used, not scored",
 }
 
 
@@ -56,7 +60,8 @@ def tables(snapshot: Snapshot, name: str, settings: WatchSettings) -> list[Table
     for lane, figures in named:
         views = [(scope or "all events", figures["pooled"])]
         if "mean" in figures:
-            views.append((f"mean of {figures['mean']['keys']:,} keys", figures["mean"]))
+            keys = figures["mean"]["defined"]["f1"]
+            views.append((f"mean of {keys:,} key{'' if keys == 1 else 's'}", figures["mean"]))
         if scope:
             views.append(("all events", figures["total"]))
         rows += [(f"{lane}: {view}" if len(named) > 1 else view, row) for view, row in views]

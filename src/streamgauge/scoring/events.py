@@ -11,10 +11,12 @@ from streamgauge.scoring.series import PrecisionRecall, ratio, runs
 
 # The state. `_AGE` counts the rows of the open event, and `_CAUGHT` is 1 once it has an alarm.
 _EVENTS, _DETECTED, _DELAYS, _HITS, _ALARMS, _AGE, _CAUGHT = range(7)
+STATE_SIZE = 7
 
 
 @inline
-def _step(state: NDArray[np.int64], anomalous: bool, alarm: bool) -> None:
+def step(state: NDArray[np.int64], anomalous: bool, alarm: bool) -> None:
+    """Take the next row."""
     if alarm:
         state[_ALARMS] += 1
     if not anomalous:
@@ -34,7 +36,7 @@ def _step(state: NDArray[np.int64], anomalous: bool, alarm: bool) -> None:
 @kernel
 def _steps(state: NDArray[np.int64], truth: NDArray[np.bool_], alarms: NDArray[np.bool_]) -> None:
     for i in range(len(truth)):
-        _step(state, truth[i], alarms[i])
+        step(state, truth[i], alarms[i])
 
 
 @kernel
@@ -65,11 +67,11 @@ class EventScorer:
     __slots__ = ("_state",)
 
     def __init__(self) -> None:
-        self._state = np.zeros(7, np.int64)
+        self._state = np.zeros(STATE_SIZE, np.int64)
 
     def update(self, y_true: Any, y_pred: Any) -> None:
         """Take the next row."""
-        _step(self._state, as_label(y_true, "y_true"), as_label(y_pred, "y_pred"))
+        step(self._state, as_label(y_true, "y_true"), as_label(y_pred, "y_pred"))
 
     def update_many(self, y_true: ArrayLike, y_pred: ArrayLike) -> None:
         """Take the next rows. An event may span batches."""

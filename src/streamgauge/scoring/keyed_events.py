@@ -1,30 +1,168 @@
 """Event-wise figures of a stream in which keys take turns: a run of anomalies is one key's."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgauge._arrays import Ints, grown
-from streamgauge._jit import kernel
-from streamgauge.scoring.events import EventScorer, _step
+from streamgauge._arrays import Bools, Ints, grown
+from streamgauge._jit import inline, kernel
+from streamgauge.scoring.events import STATE_SIZE, EventScorer, step
+
+# An event that is held back is one number: its key's row times `_ROW`, plus these bits.
+_ANOMALOUS, _LABELLED, _ALARM, _DECIDED, _NEW_KEY, _ROW = 1, 2, 4, 8, 16, 32
+
+
+@inline
+def _retire(states: Ints, row: int) -> None:
+    for column in range(STATE_SIZE):
+        states[0, column] += states[row, column]
+        states[row, column] = 0
 
 
 @kernel
-def _steps(states: Ints, rows: Ints, truth: NDArray[np.bool_], alarms: NDArray[np.bool_]) -> None:
-    for i in range(len(rows)):
-        _step(states[rows[i]], truth[i], alarms[i])
+def _steps(states: Ints, reborn: Bools, keys: Ints, truth: Bools, alarms: Bools) -> None:
+    for i in range(len(keys)):
+        row = keys[i] + 1
+        if reborn[row]:
+            _retire(states, row)
+            reborn[row] = False
+        step(states[row], truth[i], alarms[i])
+
+
+@kernel
+def _pack(held: NDArray[np.uint32], reborn: Bools, keys: Ints, alarms: Any) -> None:
+    for i in range(len(keys)):
+        row = keys[i] + 1
+        held[i] = _packed(row, reborn[row], alarms[i])
+        reborn[row] = False
+
+
+@inline
+def _packed(row: int, reborn: bool, alarm: int) -> int:
+    return _ROW * row + _NEW_KEY * reborn + _DECIDED * (alarm >= 0) + _ALARM * (alarm > 0)
+
+
+@inline
+def _labelled(event: int, label: int) -> int:
+    return (event | _LABELLED | _ANOMALOUS) - _ANOMALOUS * (1 - label)
+
+
+@kernel
+def _label(held: NDArray[np.uint32], first: int, numbers: Ints, labels: Ints) -> None:
+    for i in range(len(numbers)):
+        if 0 <= numbers[i] - first < len(held):
+            at = numbers[i] - first
+            held[at] = _labelled(held[at], labels[i])
+
+
+@kernel
+def _replay(states: Ints, held: NDArray[np.uint32]) -> None:
+    for event in held:
+        if event & _NEW_KEY:
+            _retire(states, event // _ROW)
+        if event & _LABELLED and event & _DECIDED:
+            step(states[event // _ROW], event & _ANOMALOUS != 0, event & _ALARM != 0)
 
 
 class KeyedEvents:
-    """The state of one `EventScorer` for each dense id. Its callers validate."""
+    """The state of one `EventScorer` for each dense key. Its callers validate.
 
-    def __init__(self, states: Ints | None = None) -> None:
-        width = len(EventScorer()._state)
-        self.states = np.array([] if states is None else states, np.int64).reshape(-1, width)
+    Events either come with their labels, through `add`, or are held in order until they get them.
+    Row 0 is for keys that were dropped, so key k has row k + 1.
+    """
 
-    def update_many(self, rows: Ints, truth: NDArray[np.bool_], alarms: NDArray[np.bool_]) -> None:
-        self.states = grown(self.states, rows.max(initial=-1) + 1)
-        _steps(self.states, rows, truth, alarms)
+    def __init__(self, reach: int = 0) -> None:
+        self._states: Ints = np.zeros((1, STATE_SIZE), np.int64)  # Without the events held.
+        self._reborn: Bools = np.zeros(1, np.bool_)  # Rows whose next event is a new key's.
+        self._held = np.zeros(0, np.uint32)
+        self._first = self._size = 0  # The number of the first event held, and how many there are.
+        self.reach = reach
+        self._view: Ints | None = None
 
-    def pooled(self, rows: slice = slice(None)) -> EventScorer:
-        """The events of these ids together, to read but not to update."""
-        return EventScorer.from_saved({"counts": self.states[rows].sum(axis=0)})
+    def reserve(self, keys: int) -> None:
+        if keys >= len(self._states):
+            self._states, self._reborn = (
+                grown(self._states, keys + 1),
+                grown(self._reborn, keys + 1),
+            )
+
+    def add(self, keys: Ints, truth: Bools, alarms: Bools) -> None:
+        _steps(self._states, self._reborn, keys, truth, alarms)
+        self._view = None
+
+    def hold(self, keys: Ints, alarms: Any) -> None:
+        """Take events with no label yet. They and the `reach` before them can get one.
+
+        They are numbered from 0 on. An alarm below 0 stands for none, and never counts.
+        """
+        at = self._extend(len(keys))
+        _pack(self._held[at:], self._reborn, keys, alarms)
+
+    def hold_one(self, key: int, alarm: bool) -> None:
+        at, reborn = self._extend(1), self._reborn.item(key + 1)
+        self._held[at] = _packed(key + 1, reborn, alarm)
+        if reborn:
+            self._reborn[key + 1] = False
+
+    def label(self, numbers: Ints, labels: Ints) -> None:
+        """Give events that are held their labels, or new ones."""
+        _label(self._held[: self._size], self._first, numbers, labels)
+        self._view = None
+
+    def label_one(self, number: int, label: int) -> None:
+        if 0 <= (at := number - self._first) < self._size:
+            self._held[at], self._view = _labelled(self._held.item(at), label), None
+
+    def clear(self, keys: Ints) -> None:
+        """Drop these keys, so that others can take their numbers."""
+        self._reborn[keys + 1], self._view = True, None
+
+    def pooled(self) -> EventScorer:
+        """The runs of all keys together, to read but not to update."""
+        return EventScorer.from_saved({"counts": self._now().sum(axis=0)})
+
+    def of(self, key: int) -> EventScorer:
+        if key + 1 >= len(self._states) or self._reborn[key + 1]:
+            return EventScorer()
+        return EventScorer.from_saved({"counts": self._now()[key + 1]})
+
+    def _now(self) -> Ints:
+        if not self._size:
+            return self._states
+        if self._view is None or len(self._view) < len(self._states):
+            self._view = self._states.copy()
+            _replay(self._view, self._held[: self._size])
+        return self._view
+
+    def _extend(self, events: int) -> int:
+        """Make room for more events, and return where they start."""
+        if self._size + events > len(self._held):
+            self._settle()
+            self._held = grown(self._held[: self._size], 2 * self._size + events)
+        self._size, self._view = self._size + events, None
+        return self._size - events
+
+    def _settle(self) -> None:
+        if (done := self._size - self.reach) > 0:
+            _replay(self._states, self._held[:done])
+            self._held, self._first, self._size = self._held[done:], self._first + done, self.reach
+
+    def dump(self) -> dict[str, Any]:
+        self._settle()
+        held = self._held[: self._size]
+        return {"states": self._states, "reborn": self._reborn, "held": held, "first": self._first}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._states = np.array(saved["states"], np.int64).reshape(-1, STATE_SIZE)
+        self._reborn = np.array(saved["reborn"], np.bool_).reshape(len(self._states))
+        self._held = np.array(saved["held"], np.uint32).ravel()
+        self._first, self._size, self._view = int(saved["first"]), len(self._held), None
+        if self._held.max(initial=0) // _ROW >= len(self._states):
+            raise ValueError("an event belongs to no key")
+
+
+def with_former_runs(states: Ints) -> dict[str, Any]:
+    """The states that the first release saved, as `dump` gives them now."""
+    rows = np.vstack([np.zeros(STATE_SIZE, np.int64), states.reshape(-1, STATE_SIZE)])
+    return {"states": rows, "reborn": np.zeros(len(rows), np.bool_), "held": [], "first": 0}

@@ -1,162 +1,71 @@
-"""Joining predictions with labels that come at another time, in bounded memory."""
+"""Scoring predictions whose labels come at another time."""
 
-from collections import OrderedDict
 from collections.abc import Hashable
 from datetime import timedelta
-from numbers import Integral
 from typing import Any, Self
 
+import numpy as np
+
+from streamgauge._arrays import UNLABELLED
 from streamgauge._errors import UsageError
-from streamgauge._keys import as_key
-from streamgauge._times import as_datetime, as_span, as_time, check_clock
+from streamgauge._keys import KeyTable, as_key
+from streamgauge._times import as_datetime, as_time, check_clock
+from streamgauge.scoring import join
+from streamgauge.scoring.events import EventScorer
+from streamgauge.scoring.join import MAX_PENDING, Join
 from streamgauge.scoring.keyed import KeyedScorer
+from streamgauge.scoring.keyed_events import KeyedEvents
 from streamgauge.scoring.labels import as_label
 from streamgauge.scoring.scorer import Scorer
 
-MAX_PENDING = 1_000_000
-_COUNTS = ("matched", "expired", "expired_labels", "too_late", "duplicates")
+_FEW_NAMES = 64  # So many ids and keys are not worth sweeping.
 
 
-def check_wait(window: int | timedelta | None, wait: timedelta | None) -> None:
-    """An event that is assumed normal reaches a time window only after its wait, and misses that
-    much of it. Labelled anomalies do not, so a long wait would hide the false alarms."""
-    if isinstance(window, timedelta) and (wait is None or wait > window / 10):
-        raise UsageError(
-            "events assumed normal would reach the time window too late, hiding false alarms: "
-            "give a wait of at most a tenth of the window, or use a window of events"
-        )
+# An alarm, its key and its time; and once the scorer has counted it, the two halves of its receipt.
+_Prediction = tuple[bool, Hashable, int | None, int, int]
+_NO_PREDICTION: _Prediction = False, None, None, 0, 0
 
 
-class Join:
-    """Pairs a prediction, a row of plain values, with the label that has the same id.
-
-    Pairs collect in `ready` for the owner to score. Times are microseconds, or None.
-    """
-
-    def __init__(self, max_pending: int, wait: timedelta | None, assume_normal: bool) -> None:
-        if not isinstance(max_pending, (int, Integral)) or max_pending < 1:
-            raise UsageError(f"max_pending must be a whole number above 0, not {max_pending!r}")
-        self.max_pending, self.wait, self.assume_normal = max_pending, wait, assume_normal
-        self.ready: list[tuple[bool, Any]] = []
-        self.matched = self.expired = self.expired_labels = self.too_late = self.duplicates = 0
-        self._span = None if wait is None else as_span(wait, "wait")
-        self._now: int | None = None
-        self._predictions: OrderedDict[Hashable, tuple[Any, int | None]] = OrderedDict()
-        self._labels: OrderedDict[Hashable, bool] = OrderedDict()
-        self._closed: OrderedDict[Hashable, bool] = OrderedDict()  # Id -> whether it was matched.
-
-    @property
-    def pending(self) -> int:
-        """Predictions that wait for a label."""
-        return len(self._predictions)
-
-    @property
-    def pending_labels(self) -> int:
-        """Labels that wait for a prediction."""
-        return len(self._labels)
-
-    def counts(self) -> dict[str, int]:
-        """What became of the predictions and labels so far."""
-        return {name: getattr(self, name) for name in ("pending", "pending_labels", *_COUNTS)}
-
-    def offer_prediction(self, id: Hashable, prediction: Any, time: int | None = None) -> bool:
-        """Take a prediction, unless its id has had one."""
-        if id in self._predictions or id in self._closed:
-            self.duplicates += 1
-            return False
-        if self._span is not None and time is not None:
-            self._advance(time, self._span)
-        if (label := self._labels.pop(id, None)) is not None:
-            self._match(id, label, prediction)
-        else:
-            # Waiting starts from the clock, not from `time`, so the first in is the first out.
-            self._predictions[id] = prediction, self._now
-            if len(self._predictions) > self.max_pending:
-                self._expire()
-        return True
-
-    def offer_label(self, id: Hashable, label: bool) -> None:
-        if (waiting := self._predictions.pop(id, None)) is not None:
-            self._match(id, label, waiting[0])
-        elif id in self._labels or self._closed.get(id):
-            self.duplicates += 1
-        elif id in self._closed:
-            self.too_late += 1
-            self._closed[id] = True
-        else:
-            self._labels[id] = label
-            if len(self._labels) > self.max_pending:
-                self._labels.popitem(last=False)
-                self.expired_labels += 1
-
-    def expire_all(self) -> None:
-        while self._predictions:
-            self._expire()
-        self.expired_labels += len(self._labels)
-        self._labels.clear()
-
-    def _advance(self, time: int, span: int) -> None:
-        if self._now is None or time > self._now:
-            self._now = time
-            waiting: Any = self._predictions.values()
-            while waiting and next(iter(waiting))[1] < time - span:
-                self._expire()
-
-    def _match(self, id: Hashable, label: bool, prediction: Any) -> None:
-        self.matched += 1
-        self.ready.append((label, prediction))
-        self._close(id, True)
-
-    def _expire(self) -> None:
-        id, (prediction, _) = self._predictions.popitem(last=False)
-        self.expired += 1
-        if self.assume_normal:
-            self.ready.append((False, prediction))
-        self._close(id, False)
-
-    def _close(self, id: Hashable, labelled: bool) -> None:
-        self._closed[id] = labelled
-        if len(self._closed) > self.max_pending:
-            self._closed.popitem(last=False)
-
-    def dump(self) -> dict[str, Any]:
-        # In columns: a million small lists would take seconds to write.
-        waiting = list(self._predictions.values())
-        return {
-            "counts": {name: getattr(self, name) for name in _COUNTS},
-            "now": self._now,
-            "ids": list(self._predictions),
-            "predictions": [list(c) for c in zip(*(p for p, _ in waiting), strict=True)],
-            "since": [since for _, since in waiting],
-            "labels": [list(self._labels), list(self._labels.values())],
-            "closed": [list(self._closed), list(self._closed.values())],
-        }
-
-    def restore(self, state: dict[str, Any]) -> None:
-        for name in _COUNTS:
-            setattr(self, name, int(state["counts"][name]))
-        self._now = state["now"]
-        waiting = zip(zip(*state["predictions"], strict=True), state["since"], strict=True)
-        self._predictions = OrderedDict(zip(state["ids"], waiting, strict=True))
-        self._labels = OrderedDict(zip(*state["labels"], strict=True))
-        self._closed = OrderedDict(zip(*state["closed"], strict=True))
+def _count_of(name: str, meaning: str) -> Any:
+    return property(lambda late: late.counts()[name], doc=meaning)
 
 
-class LateLabels(Join):
-    """Feeds `scorer` each event once both its prediction and its label have come, in either order.
+def _with_entries(state: dict[str, Any]) -> dict[str, Any]:
+    """The first release kept ids in three dicts, and counted no prediction while it waited."""
+    scorer, settings, ids = state["scorer"], state["settings"], join.first_release_ids(state)
+    serials = np.arange(1, len(ids) + 1)
+    joined = join.from_first_release(state, np.outer(serials, [1, 0]), settings["wait"])
+    late = LateLabels(scorer, **settings)
+    late._absolute = state["absolute"]
+    entries = late._join.restore(joined).tolist()
+    late._serials, late._last_serial = dict(zip(ids, serials.tolist(), strict=True)), len(ids)
+    for number, (alarm, key, time) in enumerate(zip(*state["predictions"], strict=True)):
+        late._keep(entries[number], (alarm, key, time, 0, 0))
+        if late.assume_normal:
+            late._runs.label_one(number, 0)
+            late._count(entries[number], 0)
+    return late.to_saved()
 
-    A prediction expires when more than `max_pending` are waiting, or after `wait` of event time.
-    It is then counted in `expired` and not scored, or with `assume_normal` scored as normal.
-    The last `max_pending` finished ids are remembered, so that a repeat is not counted twice.
 
-    >>> late = LateLabels(Scorer(window=1000))
+class LateLabels:
+    """Joins predictions and labels by id, in either order, and feeds `scorer`.
+
+    An event is counted once it has both, or with `assume_normal` at once, as normal. A label that
+    says otherwise corrects the counts, and so does a second label that differs from the first.
+
+    A prediction expires, and takes no label, when more than `max_pending` are waiting or after
+    `wait` of event time. The last `max_pending` finished ids are remembered.
+
+    >>> late = LateLabels(Scorer(window=1000), assume_normal=True)
     >>> late.predict("a", True)
-    >>> late.predict("b", False)
+    >>> late.predict("b", True)
     >>> late.label("a", True)
     >>> late.label("a", True)
-    >>> late.scorer.tp, late.pending, late.duplicates
-    (1.0, 1, 1)
+    >>> late.scorer.tp, late.scorer.fp, late.pending, late.duplicates
+    (1.0, 1.0, 1, 1)
     """
+
+    UPGRADES = (_with_entries,)
 
     def __init__(
         self,
@@ -166,62 +75,153 @@ class LateLabels(Join):
         wait: timedelta | None = None,
         assume_normal: bool = False,
     ) -> None:
-        super().__init__(max_pending, wait, assume_normal)
         if not isinstance(scorer, Scorer | KeyedScorer | None):
             raise UsageError(f"scorer must be a Scorer or a KeyedScorer, not {scorer!r}")
         self.scorer = Scorer() if scorer is None else scorer
-        if assume_normal:
-            check_wait(self.scorer.window, wait)
+        self.max_pending, self.wait, self.assume_normal = max_pending, wait, bool(assume_normal)
+        self._join = Join(max_pending, wait, self.assume_normal)
         self._timed = wait is not None or isinstance(self.scorer.window, timedelta)
         self._absolute: bool | None = None
+        self._predictions: dict[int, _Prediction] = {}  # By entry.
+        self._counted = 0
+        # The join knows ids and keys by serial numbers, which `_sweep` takes back.
+        self._serials: dict[Hashable, int] = {}
+        self._last_serial, self._sweep_at = 0, _FEW_NAMES
+        self._keys = KeyTable(scorer.max_keys if isinstance(scorer, KeyedScorer) else None)
+        self._runs = KeyedEvents(self._join.reach)
+
+    pending = _count_of("pending", "Predictions that wait for a label.")
+    pending_labels = _count_of("pending_labels", "Labels that wait for a prediction.")
+    matched = _count_of("matched", "Predictions that got a label.")
+    corrected = _count_of("corrected", "Labels that changed an earlier one.")
+    expired = _count_of("expired", "Predictions that got no label in time.")
+    expired_labels = _count_of("expired_labels", "Labels that got no prediction in time.")
+    too_late = _count_of("too_late", "Labels that came after their prediction had expired.")
+    duplicates = _count_of("duplicates", "Repeats of a prediction or a label.")
+    shared_ids = _count_of("shared_ids", "Events whose id another key had used.")
+    ambiguous = _count_of("ambiguous", "Labels with no key, for an id that several keys used.")
+
+    @property
+    def strays(self) -> int:
+        """How many predictions came with a time that proved wrong."""
+        return max(self._join.strays, self.scorer.strays)
+
+    @property
+    def event_wise(self) -> EventScorer:
+        """Event recall and delay so far, with events in the order of their predictions."""
+        return self._runs.pooled()
 
     def predict(self, id: Hashable, y_pred: Any, *, key: Hashable = None, t: Any = None) -> None:
         """Take event `id`'s alarm. A `KeyedScorer` needs `key`; `wait` or a time window, `t`."""
         id, alarm, time = as_key(id, "id"), as_label(y_pred, "y_pred"), None
-        key = as_key(key, "key") if isinstance(self.scorer, KeyedScorer) else None
+        keyed = isinstance(self.scorer, KeyedScorer)
+        key = as_key(key, "key") if keyed or key is not None else None
         if self._timed:
             time, absolute = as_time(t)
             check_clock(self._absolute, absolute)
             self._absolute = absolute
-        self.offer_prediction(id, (alarm, key, time), time)
-        self._score()
+        self._offer(id, key, UNLABELLED, (alarm, key if keyed else None, time, 0, 0))
 
-    def label(self, id: Hashable, y_true: Any) -> None:
-        """Take event `id`'s label. The first one stands."""
-        self.offer_label(as_key(id, "id"), as_label(y_true, "y_true"))
-        self._score()
+    def label(self, id: Hashable, y_true: Any, *, key: Hashable = None) -> None:
+        """Take event `id`'s label, or a new one. Where keys share ids, it needs its `key`."""
+        id, key = as_key(id, "id"), None if key is None else as_key(key, "key")
+        self._offer(id, key, int(as_label(y_true, "y_true")), None)
 
     def flush(self) -> None:
         """Let all that is still waiting expire, as at the end of a stream."""
-        self.expire_all()
-        self._score()
+        self._join.expire_all()
+
+    def counts(self) -> dict[str, int]:
+        """What became of the predictions and labels so far."""
+        return self._join.counts()
 
     def to_dict(self) -> dict[str, Any]:
         """The scorer's figures, pooled if it has keys, with the counts of the join."""
         scorer = self.scorer.pooled if isinstance(self.scorer, KeyedScorer) else self.scorer
-        return scorer.to_dict() | self.counts()
+        more = {"strays": self.strays, "event_wise": self.event_wise.to_dict()}
+        return scorer.to_dict() | self.counts() | more
 
-    def _score(self) -> None:
-        ready, self.ready = self.ready, []
-        for label, (alarm, key, time) in ready:
-            t = None if time is None else as_datetime(time, bool(self._absolute))
-            if isinstance(self.scorer, KeyedScorer):
-                self.scorer.update(key, label, alarm, t=t)
-            else:
-                self.scorer.update(label, alarm, t=t)
+    def _offer(
+        self, id: Hashable, key: Hashable, label: int, prediction: _Prediction | None
+    ) -> None:
+        if len(self._serials) > self._sweep_at:
+            self._sweep()
+        names = self._serial(id), 0, 0 if key is None else self._serial(key)
+        predicts, time = (0, 0) if prediction is None else (1, prediction[2] or 0)
+        taken, entry, label, first, number = self._join.offer_one(*names, predicts, label, time)
+        if prediction and taken:
+            self._keep(taken, prediction)
+        if entry:
+            self._runs.label_one(number, label)
+            (self._count if first else self._correct)(entry, label)
+
+    def _serial(self, name: Hashable) -> int:
+        self._last_serial += 1
+        return self._serials.setdefault(name, self._last_serial)
+
+    def _sweep(self) -> None:
+        live = set(self._join.names().tolist())
+        self._serials = {name: serial for name, serial in self._serials.items() if serial in live}
+        self._sweep_at = 2 * len(live) + _FEW_NAMES
+
+    def _keep(self, entry: int, prediction: _Prediction) -> None:
+        self._predictions[entry] = prediction
+        row, reused = self._keys.admit_one(prediction[1])
+        self._runs.reserve(row + 1)
+        if reused:
+            self._runs.clear(np.array([row]))
+        self._runs.hold_one(row, prediction[0])
+
+    def _count(self, entry: int, label: int) -> None:
+        alarm, key, time, _, _ = self._predictions[entry]
+        t = None if time is None else as_datetime(time, bool(self._absolute))
+        self._counted += 1
+        if isinstance(self.scorer, KeyedScorer):
+            receipt = self.scorer.enter(key, label, alarm, t=t)
+        else:
+            receipt = 0, self._counted
+            self.scorer.update(label, alarm, 1.0, t)
+        self._predictions[entry] = alarm, key, time, *receipt
+
+    def _correct(self, entry: int, label: int) -> None:
+        alarm, _, _, row, number = self._predictions[entry]
+        if isinstance(self.scorer, KeyedScorer):
+            self.scorer.relabel((row, number), label, alarm)
+        else:
+            self.scorer.relabel(label, alarm, age=self._counted - number)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_saved, (self.to_saved(),)
 
     def to_saved(self) -> dict[str, Any]:
+        self._sweep()
         settings = {name: getattr(self, name) for name in ("max_pending", "wait", "assume_normal")}
+        held = [
+            self._predictions.get(entry, _NO_PREDICTION) for entry in self._join.held().tolist()
+        ]
         return {
             "scorer": self.scorer,
             "settings": settings,
             "absolute": self._absolute,
-            **self.dump(),
+            "join": self._join.dump(),
+            # In columns: a million small lists would take seconds to write.
+            "predictions": [list(column) for column in zip(*held, strict=True)],
+            "counted": self._counted,
+            "names": list(self._serials),
+            "serials": np.fromiter(self._serials.values(), np.int64),
+            "keys": self._keys.to_saved(),
+            "runs": self._runs.dump(),
         }
 
     @classmethod
     def from_saved(cls, state: dict[str, Any]) -> Self:
         late = cls(state["scorer"], **state["settings"])
-        late.restore(state)
-        late._absolute = state["absolute"]
+        late._absolute, late._counted = state["absolute"], int(state["counted"])
+        entries = late._join.restore(state["join"]).tolist()
+        held = zip(*state["predictions"], strict=True)
+        late._predictions = dict(zip(entries, held, strict=True))
+        late._serials = dict(zip(state["names"], state["serials"].tolist(), strict=True))
+        late._last_serial = int(state["serials"].max(initial=0))
+        late._keys = KeyTable.from_saved(state["keys"])
+        late._runs.restore(state["runs"])
         return late

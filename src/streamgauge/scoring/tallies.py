@@ -303,3 +303,15 @@ def with_former_keys(state: dict[str, Any]) -> dict[str, Any]:
     if "cells" in state:
         blank["cells"] = np.vstack([np.zeros(4), state["cells"].reshape(rows - 1, 4)])
     return state | blank
+
+
+def renumbered(state: dict[str, Any], keys: Ints) -> dict[str, Any]:
+    """The `dump` of a tally that has dropped no key, with key k now called `keys[k]`."""
+    state = dict(state)
+    if "slots" in state:
+        state["slots"] = 4 * keys[state["slots"] >> 2] + (state["slots"] & 3)
+    for name in state.keys() & {"cells", "marks", "left"}:
+        rows = np.zeros((keys.max(initial=-1) + 2, *state[name].shape[1:]), state[name].dtype)
+        rows[keys + 1] = state[name][1 : len(keys) + 1]
+        state[name] = rows
+    return state

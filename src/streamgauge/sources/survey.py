@@ -148,9 +148,14 @@ class _Sample:
         return self._size - len(np.unique(self._places(names)))
 
     def behind(self, names: Sequence[str], way: int = 1) -> int:
-        """Rows that come after a later one of their stream or, with `way` -1, an earlier one."""
+        """Rows that come after a later one of their stream or, with `way` -1, an earlier one.
+
+        One time far ahead puts all the rest behind it, so those that run ahead count if fewer.
+        """
         places = self._by_stream(names, way)
-        return int((places < np.maximum.accumulate(places)).sum()) if self._readable else 0
+        behind = places < np.maximum.accumulate(places)
+        ahead = places[::-1] > np.minimum.accumulate(places[::-1])
+        return int(min(behind.sum(), ahead.sum())) if self._readable else 0
 
     def discord(self, names: Sequence[str]) -> float:
         """The share of pairs of rows, drawn within streams, that are in the wrong order."""

@@ -12,6 +12,11 @@ from streamgauge.sources.batch import Batch
 class Labeller:
     """This one takes the labels that events carry."""
 
+    @property
+    def strays(self) -> int:
+        """How many events came with a time that its clock found wrong."""
+        return 0
+
     def admit(self, batch: Batch, rows: Ints, keys: Sequence[str]) -> tuple[Batch, Ints]:
         """The events that the lanes are to see, with their truth as far as it is known."""
         return batch, rows

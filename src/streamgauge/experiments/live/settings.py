@@ -19,7 +19,7 @@ from streamgauge.engine.predictors import carried, check_width, predictor_for
 from streamgauge.engine.scoreboard import Memory
 from streamgauge.engine.specs import Spec
 from streamgauge.scoring.incidents import WAIT
-from streamgauge.scoring.late import MAX_PENDING
+from streamgauge.scoring.join import MAX_PENDING
 from streamgauge.sources.live.reader import Wanted
 from streamgauge.sources.roles import Columns, Role
 

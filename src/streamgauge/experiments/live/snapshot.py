@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from itertools import islice
 from time import monotonic
 from typing import NamedTuple, NotRequired, TypedDict, cast
 
@@ -25,6 +24,7 @@ _SWEEP_REST = 30  # The rest after trying other thresholds, in multiples of the 
 class LaneFigures(TypedDict):
     detector: str | None  # None for the alarms that events carry.
     late: int
+    strays: int
     without_alarm: int
     pooled: Row
     total: Row
@@ -103,11 +103,12 @@ class Camera:
 
     def _figures(self, engine: Engine, i: int, keyed: bool, final: bool) -> LaneFigures:
         lane, labeller = engine.lanes[i], engine.labeller
-        board, pooled = lane.board, lane.board.recent.pooled
+        board, pooled = lane.board, lane.board.pooled
         always = summary(Counts(pooled.tp + pooled.fn, pooled.fp + pooled.tn, 0, 0))
         figures: LaneFigures = {
             "detector": None if isinstance(lane.predictor, Carried) else lane.name,
-            "late": board.recent.late,
+            "late": board.late,
+            "strays": max(board.strays, labeller.strays),
             "without_alarm": board.without_alarm,
             "pooled": pooled.to_dict(),
             "total": board.total.to_dict(),
@@ -116,10 +117,8 @@ class Camera:
             "event_wise": board.runs().to_dict(),
         }
         if keyed:
-            worst = [row for row, _ in board.recent.worst(self._worst)]
-            shown = islice(dict.fromkeys([*worst, *islice(board.recent, self._worst)]), self._worst)
-            figures["mean"] = board.recent.mean
-            figures["worst"] = [_of_key(engine, i, row) for row in shown]
+            figures["mean"] = board.mean
+            figures["worst"] = [_of_key(engine, i, row) for row in board.worst(self._worst)]
         if alerter := lane.alerter:
             rate = alerter.alerts / alerter.key_days if alerter.key_days else None
             figures["alerts"] = {

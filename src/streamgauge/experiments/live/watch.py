@@ -32,6 +32,14 @@ _POLL = 0.02  # Seconds between looks at a silent source.
 _BUSY = 0.25  # Seconds for a batch. Batches shrink to fit, so that a slow detector delays nothing.
 _SMALLEST, _FIRST, _LARGEST = 1 << 12, 1 << 19, 1 << 21  # Bytes a batch.
 _BURST = 10  # Trouble lines reported at once; after that, one a second.
+# What to say, once, when a count of the join leaves 0.
+_PLAIN_IDS = {
+    "duplicates": "an id came again and was ignored; if each host counts its own ids, give --key"
+}
+_KEYED_IDS = {
+    "shared_ids": "keys share ids, so each label must name its key",
+    "ambiguous": "a label with no key was not scored, as several keys have used its id",
+}
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,7 @@ class Watch:
         self._camera, self._trouble, self._quiet_until = Camera(output.worst), Trouble(), 0.0
         self._next_show, self._unshown = 0.0, True
         self._alert_file: AlertFile | None = None
+        self._doubts = dict(_KEYED_IDS if settings.columns.key else _PLAIN_IDS)
         self._tickets = settings.labels and FollowedTickets(
             settings.labels, Path(input.name), settings.columns.time_unit, output.warn
         )
@@ -248,6 +257,9 @@ class Watch:
             self._output.warn(
                 f"more than {limit:,} keys: the idlest make room for new ones (--max-keys)"
             )
+        counts = self._engine.labeller.counts() if batch.ids is not None and self._doubts else {}
+        for name in [name for name in self._doubts if counts.get(name)]:
+            self._output.warn(self._doubts.pop(name))
         self._unshown = True
 
     def _emit(self, alerts: list[tuple[int, Alert]]) -> None:
