@@ -5,7 +5,7 @@ groups:
   - name: streamgauge
     rules:
       - record: streamgauge:scored:increase1h
-        expr: sum by (job, detector, cell) (increase(streamgauge_scored_total[1h]))
+        expr: sum by (job, cell) (increase(streamgauge_scored_total[1h]))
 
       # A key's counter first appears with its first alert, which increase() alone would miss.
       # The last line keeps a process that resumes from a checkpoint from repeating old alerts.
@@ -59,6 +59,14 @@ groups:
           severity: ticket
         annotations:
           summary: Over 1% of the lines cannot be read
+
+      - alert: SourceIsAway
+        expr: streamgauge_source_up == 0
+        for: 5m
+        labels:
+          severity: ticket
+        annotations:
+          summary: The Kafka or Prometheus server that watch reads from does not answer
 
       - alert: WatchIsDown
         expr: up{job="streamgauge"} == 0

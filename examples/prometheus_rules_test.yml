@@ -45,6 +45,8 @@ tests:
         values: 0+5x20 100x40
       - series: streamgauge_malformed_total{job="streamgauge", instance="a"}
         values: 0x20 0+5x40
+      - series: streamgauge_source_up{job="streamgauge", instance="a"}
+        values: 1x20 0x40
       - series: up{job="streamgauge", instance="b"}
         values: 0x60
     promql_expr_test:
@@ -54,4 +56,5 @@ tests:
           - {labels: '{alertname="DetectorRaisesFalseAlarms"}', value: 1}
           - {labels: '{alertname="StreamIsSilent"}', value: 1}
           - {labels: '{alertname="StreamIsMalformed"}', value: 1}
+          - {labels: '{alertname="SourceIsAway"}', value: 1}
           - {labels: '{alertname="WatchIsDown"}', value: 1}

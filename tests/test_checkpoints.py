@@ -13,7 +13,7 @@ import pytest
 
 import streamgauge as sg
 from streamgauge._files import replacing
-from streamgauge.engine.checkpoints import Checkpoint
+from streamgauge.engine.checkpoints import Checkpoint, Deferred
 from tests.servers import until
 
 
@@ -48,6 +48,15 @@ def test_the_interval_stretches_with_the_cost(path, monkeypatch):
         assert not checkpoint.save_if_due(list)
     with Checkpoint(path, 1000) as checkpoint:
         assert not checkpoint.save_if_due(list)
+
+
+def test_a_deferred_part_is_made_by_the_process_that_saves(path):
+    state = {"job": {"pid": Deferred(os.getpid)}}
+    with Checkpoint(path, 0) as checkpoint:
+        assert checkpoint.save_if_due(lambda: state)
+        assert until(checkpoint.load)["job"]["pid"] != os.getpid()
+        checkpoint.save(state)
+        assert checkpoint.load()["job"]["pid"] == os.getpid()
 
 
 def full_disk():

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamgauge.sources.live.follow import MAX_LINE, Block, LineCutter
-from streamgauge.sources.live.inputs import identity, open_lines
+from streamgauge.sources.live.named import LiveInput
 from tests.logrotation import LOGROTATE, MODES, RotatedLog
 
 
@@ -27,10 +27,10 @@ class Follower:
         self.start()
         self.save()
 
-    def start(self, follow=True):
+    def start(self):
         self.stop()
         position, self.text = json.loads(self._saved)
-        self.lines = open_lines(str(self.path), position, follow=follow, warn=self.warnings.append)
+        self.lines = LiveInput(str(self.path)).open(position, self.warnings.append)
 
     def save(self):
         self._saved = json.dumps([self.lines.position(), self.text])
@@ -102,10 +102,10 @@ def test_a_restart_after_any_byte_loses_nothing(path, follow, end):
 
 def test_a_named_pipe_is_read_to_its_end(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    with closing(open_lines(str(pipe), None, follow=True, warn=print)) as lines:
+    with closing(LiveInput(str(pipe)).open(None, print)) as lines:
         pipe.write_text("a\rb")
         assert (lines.read(99, 1).data, lines.ended, lines.rest().data) == (b"a\n", True, b"b\n")
-        assert lines.position() is identity(str(pipe)) is identity("-") is None
+        assert lines.position() is LiveInput(str(pipe)).identity is LiveInput().identity is None
 
 
 def test_an_endless_line_is_not_kept(path, follow):
@@ -369,12 +369,12 @@ def test_a_folder_of_old_files_can_be_named(rotated, tmp_path):
     (far := tmp_path / "far/away/old").mkdir(parents=True)
     (settings := tmp_path / "settings").write_text(f"olddir={far}")
     log = rotated(f"create; olddir {far}")
-    options = {"follow": False, "warn": pytest.fail, "settings": settings}
-    with closing(open_lines(str(log.path), None, **options)) as lines:
+    input = LiveInput(str(log.path), settings=settings)
+    with closing(input.open(None, pytest.fail)) as lines:
         position = lines.position()
     log.write(2)
     log.rotate()
-    with closing(open_lines(str(log.path), position, **options)) as lines:
+    with closing(input.open(position, pytest.fail)) as lines:
         assert lines.read(999, 0).lines == 2
 
 

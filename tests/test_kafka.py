@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 import streamgauge as sg
-from streamgauge.sources.live.inputs import identity, open_lines
 from streamgauge.sources.live.kafka import consumer
+from streamgauge.sources.live.named import LiveInput
 from tests.servers import MockKafka, until
 
 
@@ -30,7 +30,7 @@ def opened(kafka, warnings):
 
         def open_it(url, position=None, follow=False, **more):
             position = json.loads(json.dumps(position))
-            lines = open_lines(url, position, follow=follow, warn=warnings.append, **more)
+            lines = LiveInput(url, follow, **more).open(position, warnings.append)
             return stack.enter_context(closing(lines))
 
         yield open_it
@@ -94,7 +94,7 @@ def test_processes_split_the_partitions(kafka, opened):
     kafka.send("a", numbers(50), 5)
     first, second = (read(opened(f"{url}?share={share}/2")) for share in (1, 2))
     assert (len(first), sorted(first + second)) == (30, sorted(numbers(50)))
-    assert identity(f"{url}?share=1/2") != identity(f"{url}?share=2/2")
+    assert LiveInput(f"{url}?share=1/2").identity != LiveInput(f"{url}?share=2/2").identity
 
 
 def test_a_message_is_a_line_however_it_is_laid_out(kafka, opened):

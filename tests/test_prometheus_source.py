@@ -15,7 +15,7 @@ import pytest
 
 import streamgauge as sg
 from streamgauge._secrets import without_secrets
-from streamgauge.sources.live.inputs import identity, open_lines
+from streamgauge.sources.live.named import LiveInput
 from streamgauge.sources.live.prometheus import Query
 from streamgauge.sources.live.prometheus.answers import as_table
 from tests.servers import RealPrometheus, until
@@ -33,6 +33,7 @@ def samples():
     for row in sorted(EXPECTED, key=lambda row: row["host"]):
         yield f"{row['series']} {row['value']} {row['time']}"
     yield f'odd{{value="x",label="é\\"\\n"}} NaN {START}'
+    yield f'built{{on="2024-01-31"}} 1 {START}'
     for end in "ab":
         yield f'long{{path="{"x" * 300}{end}"}} 1 {START}'
 
@@ -47,7 +48,7 @@ def server(tmp_path_factory, need):
 
 def opened(url, *expressions, position=None, follow=False, warn=print, settings=None, **times):
     query = Query(expressions, **times)
-    return open_lines(url, position, follow=follow, warn=warn, settings=settings, query=query)
+    return LiveInput(url, follow, settings, query).open(position, warn)
 
 
 def read(lines, count=None, size=1 << 20):
@@ -63,6 +64,13 @@ def read(lines, count=None, size=1 << 20):
 
 def test_pages_pass_the_limits_on_points_and_on_samples(server):
     assert read(opened(server.url, "load", **WHOLE)) == EXPECTED
+
+
+def test_a_table_keeps_labels_as_text(server):
+    query = Query(("built", "load"), str(START), str(START + 990), "10s")
+    rows = LiveInput(server.url, False, query=query).table(print).to_pylist()
+    assert {row.pop("on") for row in rows} == {"2024-01-31", None}
+    assert [row for row in rows if row["host"]] == EXPECTED[:200]
 
 
 def test_a_position_resumes_at_the_next_step(server):
@@ -124,8 +132,8 @@ def test_following_waits_for_a_server_that_goes_away_and_skips_no_step(server):
 def test_mistakes_are_named_without_secrets(server, path, query, error, why):
     url = f"http://ann:hunter2@{server.address}{path}?token=hunter3"
     with pytest.raises(error, match=why) as raised:
-        read(open_lines(url, None, follow=False, warn=print, query=query))
-    assert "hunter" not in str(raised.value) + identity(url, query)
+        read(LiveInput(url, False, query=query).open(None, print))
+    assert "hunter" not in str(raised.value) + LiveInput(url, query=query).identity
 
 
 def test_the_example_rules_fire_when_they_should(need):

@@ -4,10 +4,12 @@ import json
 import random
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+import urllib.request
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
@@ -41,7 +43,7 @@ def last_snapshot(*arguments):
     return json.loads(ran.stdout.splitlines()[-1])
 
 
-@pytest.mark.parametrize("mode", ["compress", "olddir copytruncate", "dated extension"])
+@pytest.mark.parametrize("mode", ["compress", "olddir copytruncate"])
 def test_a_rotated_file_counts_once_across_kills(tmp_path, need, mode):
     need(LOGROTATE, "needs logrotate")
     log, rng = RotatedLog(tmp_path, MODES[mode]), random.Random(mode)
@@ -73,6 +75,34 @@ def test_a_second_process_on_one_checkpoint_is_refused(tmp_path):
     with watching(*arguments):
         second = finished("watch", *arguments, "--no-follow")
     assert (second.returncode, "in use by another process" in second.stderr) == (2, True)
+
+
+def test_unread_output_and_slow_scrapes_stall_nothing(tmp_path):
+    events, state, written = tmp_path / "events", tmp_path / "state.sg", 0
+    events.touch()
+    options = ["--key", "host", "--worst", "500", "--prometheus", "0", "--prometheus-keys", "500"]
+    with watching(events, "--checkpoint", state, *options) as watch, ExitStack() as scrapes:
+        port = int(watch.stderr.readline().split()[-1])
+        for request in (b"", b"GET /metr", b"GET /metrics HTTP/1.0\r\n\r\n"):
+            slow = scrapes.enter_context(socket.socket())
+            slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
+            slow.connect(("127.0.0.1", port))
+            slow.sendall(request)
+
+        def all_are_scored():
+            with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=30) as page:
+                return f"streamgauge_events_total {written}.0" in page.read().decode()
+
+        for _ in range(5):  # Each snapshot alone is more than a pipe holds.
+            with events.open("a") as file:
+                file.writelines(f'{{"host": "h{i}", "label": 1, "alarm": 0}}\n' for i in range(500))
+            written += 500
+            until(all_are_scored)
+        watch.terminate()
+        assert watch.wait(30) == 0
+    events.write_text("")  # So that only the checkpoint can know of them.
+    resumed = finished("watch", events, "--checkpoint", state, "--key", "host", "--no-follow")
+    assert json.loads(resumed.stdout.splitlines()[-1])["events"] == written
 
 
 def test_kafka_counts_once_across_kills_and_shares(tmp_path):

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from time import monotonic
-from typing import Any, BinaryIO, NoReturn, Self
+from typing import Any, BinaryIO, NamedTuple, NoReturn, Self
 
 from streamgauge._errors import UsageError
 from streamgauge._files import draft_of, locked, replacing
@@ -23,8 +23,24 @@ from streamgauge.saving import load, save, write
 
 # The rest after a save, in multiples of the time it took. That leaves saving 4% of the time.
 _REST = 24
+_CHEAP = 0.2  # Seconds. A save as short as this needs no rest: it is 4% of the default interval.
 # Seconds after which a child is taken to hang, as on a lock that a thread held at the fork.
 _PATIENCE = 900
+
+
+class Deferred(NamedTuple):
+    """In a state's dicts, a part that is costly to make. It is made by the process that saves it.
+
+    `make` may only read memory: a child has none of the job's files, sockets or threads.
+    """
+
+    make: Callable[[], Any]
+
+
+def _made(state: Any) -> Any:
+    if isinstance(state, Deferred):
+        return state.make()
+    return {name: _made(part) for name, part in state.items()} if type(state) is dict else state
 
 
 class Checkpoint:
@@ -78,14 +94,14 @@ class Checkpoint:
             self._saving.join()
         self._check()
         began = monotonic()
-        save(state, self.path)
+        save(_made(state), self.path)
         self._rest(began)
 
     def save_if_due(self, state: Callable[[], Any]) -> bool:
         """Begin to save `state()` in the background if it is time to, and say whether it was.
 
-        `state` runs here, so it should hand over live objects and copy nothing large. If the last
-        save failed, this raises its `OSError`.
+        `state` runs here, so whatever takes long in it should be `Deferred`. If the last save
+        failed, this raises its `OSError`.
         """
         if self._saving and self._saving.is_alive():
             return False
@@ -112,8 +128,8 @@ class Checkpoint:
         self._rest(began)
 
     def _rest(self, began: float) -> None:
-        now = monotonic()
-        self._due = max(began + self._every, now + _REST * (now - began))
+        took = monotonic() - began
+        self._due = began + max(self._every, took * (1 + _REST) if took > _CHEAP else 0)
 
     def _check(self) -> None:
         failure, self._failure = self._failure, None
@@ -159,7 +175,7 @@ def _write_and_exit(state: Any, file: BinaryIO, complain: int) -> NoReturn:
             signal.signal(stop, signal.SIG_IGN)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(_PATIENCE)
-        write(state, file)
+        write(_made(state), file)
         file.flush()
         status = 0
     except OSError as error:

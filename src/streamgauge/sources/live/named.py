@@ -1,25 +1,32 @@
-"""A live input as the user named it."""
+"""A live input as the user named it -> its lines. This is where the kind of source is chosen."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.json
 
-from streamgauge._errors import DataError
+from streamgauge._errors import UsageError, require
 from streamgauge._secrets import without_secrets
-from streamgauge.sources.live.follow import MAX_LINE, Lines, Position
-from streamgauge.sources.live.inputs import identity, is_prometheus, open_lines
+from streamgauge.sources.live.follow import Lines, Pipe, Position
+from streamgauge.sources.live.kafka.address import KafkaAddress
 from streamgauge.sources.live.prometheus import Query
+from streamgauge.sources.live.prometheus.answers import table_of_lines
+from streamgauge.sources.live.prometheus.pages import PrometheusLines
+from streamgauge.sources.live.prometheus.server import base_url
+from streamgauge.sources.live.rotation.followed import Followed
+from streamgauge.sources.live.settings import SourceSettings
+
+_TABLE_BLOCK = 1 << 23  # Bytes of lines that are turned into columns at a time.
 
 
 @dataclass(frozen=True)
 class LiveInput:
     """A path or a URL. A `source` of None is standard input."""
 
-    source: str | None = None
+    source: str | None = field(default=None, repr=False)
     follow: bool = True
     settings: Path | None = None
     query: Query = field(default_factory=Query)
@@ -30,37 +37,76 @@ class LiveInput:
 
     @property
     def identity(self) -> str | None:
-        return identity(self.source, self.query)
+        """What a checkpoint stores to know its input again. One pipe is as good as another."""
+        if url := self._prometheus:
+            expressions, step = " ".join(self.query.expressions), self.query.step_ms / 1000
+            return f"{base_url(url)} {expressions} every {step:g}s"
+        if url := self._kafka:
+            return KafkaAddress.parse(url).identity
+        if self.source is None or _is_pipe(path := Path(self.source)):
+            return None
+        return str(path.parent.resolve() / path.name)  # The name may be a link that is moved on.
 
     @property
     def file(self) -> Path | None:
-        return Path(self.source) if self.source and Path(self.source).is_file() else None
+        if self.source is None or self._prometheus or self._kafka:
+            return None
+        return path if (path := Path(self.source)).is_file() else None
 
     @property
     def keys(self) -> tuple[str, ...]:
         """The key columns that this kind of input always has."""
-        return ("series",) if is_prometheus(self.source) else ()
+        return ("series",) if self._prometheus else ()
 
     def open(self, position: Position | None, warn: Callable[[str], None]) -> Lines:
-        return open_lines(
-            self.source,
-            position,
-            follow=self.follow,
-            warn=warn,
-            settings=self.settings,
-            query=self.query,
-        )
+        """The lines from `position` on, or from the start."""
+        settings, follow, query = SourceSettings(self.settings), self.follow, self.query
+        if url := self._prometheus:
+            return PrometheusLines(
+                url, query, position, follow=follow, warn=warn, settings=settings
+            )
+        if query != Query():
+            raise UsageError(
+                "--query, --start, --end and --step need a Prometheus server as the input, "
+                "such as http://localhost:9090"
+            )
+        if url := self._kafka:
+            address = KafkaAddress.parse(url)
+            require("confluent_kafka", "kafka", "Reading from Kafka")
+            from streamgauge.sources.live.kafka.consumer import KafkaLines
+
+            return KafkaLines(address, position, follow=follow, warn=warn, settings=settings)
+        settings.refuse_all_but(["olddir"], "a file")
+        if self.source is None:
+            return Pipe(os.dup(0))
+        path = Path(self.source)
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder; give a file")
+        if _is_pipe(path):
+            return Pipe(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+        folders = [path.parent / settings["olddir"]] if settings else []
+        return Followed(path, position, follow=follow, warn=warn, folders=folders)
 
     def table(self, warn: Callable[[str], None]) -> pa.Table:
-        """All the rows of a Prometheus query."""
-        numbers = pa.schema({"time": pa.float64(), "value": pa.float64()})
-        options, tables = pyarrow.json.ParseOptions(explicit_schema=numbers), []
+        """All the rows of a Prometheus query that is not followed."""
+        tables = []
         with closing(self.open(None, warn)) as lines:
             while not lines.ended:
-                if (block := lines.read(4 * MAX_LINE, 1.0)).lines:
-                    tables.append(
-                        pyarrow.json.read_json(pa.BufferReader(block.data), None, options)
-                    )
-        if not tables:
-            raise DataError(f"{self.name} has no points for that query and those times")
+                if (block := lines.read(_TABLE_BLOCK, 1.0)).lines:
+                    tables.append(table_of_lines(block.data))
         return pa.concat_tables(tables, promote_options="default")
+
+    @property
+    def _prometheus(self) -> str | None:
+        return self._url("http://", "https://")
+
+    @property
+    def _kafka(self) -> str | None:
+        return self._url("kafka://")
+
+    def _url(self, *schemes: str) -> str | None:
+        return self.source if self.source and self.source.lower().startswith(schemes) else None
+
+
+def _is_pipe(path: Path) -> bool:
+    return path.exists() and not path.is_file()

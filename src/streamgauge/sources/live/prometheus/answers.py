@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.json
 
 from streamgauge._errors import DataError
 from streamgauge.sources.roles import ALARM, SCORE, TIME, TRUTH, VALUE
@@ -73,6 +74,22 @@ def lines_by_time(series: list[PrometheusSeries]) -> list[tuple[int, bytes]]:
             number = "null" if value is None else value
             rows[time].append(f'{{"time":{time},{fields},"value":{number}}}\n')
     return [(round(time * 1000), "".join(rows[time]).encode()) for time in sorted(rows)]
+
+
+def table_of_lines(data: bytes) -> pa.Table:
+    """The rows that `lines_by_time` wrote, with each name and label held once."""
+
+    def read(types: dict[str, pa.DataType]) -> pa.Table:
+        options = pyarrow.json.ParseOptions(explicit_schema=pa.schema(types))
+        return pyarrow.json.read_json(pa.BufferReader(data), parse_options=options)
+
+    numbers = {"time": pa.float64(), "value": pa.float64()}
+    table = read(numbers)
+    text = {name: pa.string() for name in table.column_names if name not in numbers}
+    if any(pa.types.is_timestamp(kind) for kind in table.schema.types):  # A label such as a date.
+        table = read(numbers | text)
+    columns = {name: table[name].combine_chunks().dictionary_encode() for name in text}
+    return pa.table({"time": table["time"], **columns, "value": table["value"]})
 
 
 def _fields(metric: dict[str, str], name: str) -> dict[str, str]:
