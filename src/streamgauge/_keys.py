@@ -1,7 +1,7 @@
 """Dense ids for keys and classes, so that their counts can live in one array."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from itertools import repeat
+from itertools import count, repeat
 from numbers import Integral
 from typing import Any, Self
 
@@ -185,22 +185,37 @@ class KeyTable:
         Yields a stretch of events, their rows, and the rows to clear first because they have just
         passed to another key. Within a stretch a row is one key's, as `names` then says.
         """
-        row_of = self.find(names)
-        most = len(self) + int(np.count_nonzero(row_of == NO_ROW))
-        most = min(most, self.limit or most)
-        self._seen, self._place_of = grown(self._seen, most), grown(self._place_of, most)
+        row_of = self.find(names) if self.names else np.full(len(names), NO_ROW)
+        new = np.flatnonzero(row_of == NO_ROW)
+        if self.limit and len(self) + len(new) > self.limit:
+            yield from self._admit_at_limit(names, places, row_of, self.limit)
+        elif len(places):
+            row_of[new] = np.arange(len(self), len(self) + len(new))
+            added = names if len(new) == len(names) else [names[place] for place in new.tolist()]
+            self._rows.update(zip(added, count(len(self))))
+            self.names += added
+            rows, self._seen = row_of.take(places), grown(self._seen, len(self))
+            if self.limit:  # Of several values for one row, NumPy keeps the last.
+                self._seen[rows] = np.arange(self._clock, self._clock + len(rows))
+            self._clock += len(rows)
+            yield slice(0, len(rows)), rows, new[:0]
+
+    def _admit_at_limit(
+        self, names: list[Any], places: NDArray[Any], row_of: Ints, limit: int
+    ) -> Iterator[tuple[slice, Ints, Ints]]:
+        self._seen, self._place_of = grown(self._seen, limit), grown(self._place_of, limit)
         rows, newcomers = np.empty(len(places), np.int64), np.empty(len(names), np.int64)
         start = 0
         while start < len(places):
             size = len(self)
-            if size == self.limit and not len(self._queue):
+            if size == limit and not len(self._queue):
                 self._sort()
             if len(self._queue):
                 held = np.flatnonzero(row_of != NO_ROW)
                 self._place_of[row_of[held]] = held
-            batch = places[start:], row_of, self._place_of
-            table = self._seen, self._clock, size, most, self._queue, self._sorted_at
-            done, new, used = _seat(*batch, *table, rows[start:], newcomers)
+            table = self._seen, self._clock, size, limit, self._queue, self._sorted_at
+            out = rows[start:], newcomers
+            done, new, used = _seat(places[start:], row_of, self._place_of, *table, *out)
             self._clock, self._queue = self._clock + done, self._queue[used:]
             taken = row_of[newcomers[:new]]
             for row, place in zip(taken.tolist(), newcomers[:new].tolist(), strict=True):
@@ -244,7 +259,7 @@ class KeyTable:
             "names": list(self.names),
             "limit": self.limit,
             "dropped": self.dropped,
-            "seen": self._seen[: len(self)] - self._clock,
+            "seen": self._seen[: len(self)].copy(),
         }
 
     @classmethod

@@ -58,7 +58,7 @@ class Engine:
     def feed(self, whole: Batch) -> None:
         for part, part_rows in self._seated(whole):
             batch, rows = self.labeller.admit(part, part_rows, self.keys.names)
-            ordinals = number(self._sizes, rows)
+            ordinals = self._number(rows)
             events = KeyedBatch(
                 batch, rows, self.keys.names, ordinals, self._judged(rows, ordinals)
             )
@@ -105,6 +105,12 @@ class Engine:
             self._spans = grown(self._spans, len(self.keys))
             self._spans[new] = [self._span(self.keys.names[row]) for row in new]
         self._started = len(self.keys)
+
+    def _number(self, rows: Ints) -> Ints:
+        if len(self.keys) != 1:
+            return number(self._sizes, rows)
+        self._sizes[0] += len(rows)
+        return np.arange(self._sizes[0] - len(rows), self._sizes[0])
 
     def _judged(self, rows: Ints, ordinals: Ints) -> Bools:
         if self._span is None:

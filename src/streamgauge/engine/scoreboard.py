@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamgauge._arrays import Bools, Floats, Ints, Labels, grown
+from streamgauge._arrays import Bools, Bytes, Floats, Ints, Labels, grown
 from streamgauge._times import as_times
 from streamgauge.engine.findings import where
 from streamgauge.scoring import over_keys
@@ -36,11 +36,11 @@ class Scoreboard:
 
     def __init__(self, memory: Memory | None = None) -> None:
         memory = memory or Memory()
-        self.total = Scorer()
         self.auc = RollingAUC(memory.auc_window) if memory.auc_window else None
         self.events = KeyedEvents()
         self.without_alarm = 0  # Labelled events that had only a score.
         self._tally = tally_for(memory.window, memory.half_life)
+        self._total: Floats = np.zeros(4)
         self._timed = isinstance(memory.window, timedelta)
         self._scored: Bools = np.zeros(1, np.bool_)  # By row + 1: whether its key has a count.
         self._ranked = 0  # Scores that the AUC has had.
@@ -70,9 +70,9 @@ class Scoreboard:
         self.without_alarm += len(rows) - int(np.count_nonzero(decided))
         parting = parting[decided] if parting is not None and parting.any() else None
         truth, rows, raised, times = where(decided, truth, rows, alarms == 1, times)
-        self.total.update_many(truth, raised)
-        slots = 4 * rows + cells_of(truth, raised)
-        receipts[_IN_TALLY, _all_or(decided)] = self._count(slots, times, parting)
+        cells = cells_of(truth, raised)
+        self._total += _how_many(cells)
+        receipts[_IN_TALLY, _all_or(decided)] = self._count(4 * rows + cells, times, parting)
         self._scored[(rows if parting is None else rows[~parting]) + 1] = True
         if in_order:
             self.events.add(rows, truth, raised)
@@ -101,10 +101,7 @@ class Scoreboard:
         rows, truth, raised, in_tally = where(in_tally >= 0, rows, truth, alarms == 1, in_tally)
         cells = cells_of(truth, raised)
         self._tally.relabel(4 * rows + cells, np.ascontiguousarray(in_tally))
-        moved = np.bincount(cells, minlength=4).tolist()
-        for alarm, gained in (True, moved[0] - moved[1]), (False, moved[2] - moved[3]):
-            self.total.revert(gained < 0, alarm, abs(gained))
-            self.total.update(gained >= 0, alarm, abs(gained))
+        self._total += _how_many(cells) - _how_many(cells ^ 1)
 
     def reserve(self, rows: int) -> None:
         self._tally.reserve(rows)
@@ -117,6 +114,11 @@ class Scoreboard:
         self._tally.clear(rows)
         self.events.clear(rows)
         self._scored[rows + 1] = False
+
+    @property
+    def total(self) -> Scorer:
+        """All events so far."""
+        return Scorer.from_state(self._total)
 
     @property
     def pooled(self) -> Scorer:
@@ -157,7 +159,7 @@ class Scoreboard:
         return {
             "tally": self._tally.dump(),
             "rows": self._rows,
-            "total": self.total,
+            "total": self._total,
             "auc": self.auc,
             "ranked": self._ranked,
             "runs": self.events.dump(),
@@ -166,12 +168,17 @@ class Scoreboard:
 
     def resume(self, saved: dict[str, Any]) -> None:
         saved = _with_tally(saved) if "scorer" in saved else saved
-        self.total, self.auc, self._ranked = saved["total"], saved["auc"], int(saved["ranked"])
+        self._total[:] = saved["total"]
+        self.auc, self._ranked = saved["auc"], int(saved["ranked"])
         self.without_alarm = saved["without_alarm"]
         self.events.restore(saved["runs"])
         self.reserve(saved["rows"].max(initial=0) + 1)
         self._tally.restore(saved["tally"])
         self._scored[saved["rows"] + 1] = True
+
+
+def _how_many(cells: Bytes) -> Ints:
+    return np.array([np.count_nonzero(cells == cell) for cell in range(4)])
 
 
 def _all_or(keep: Bools) -> slice | Bools:
@@ -184,6 +191,7 @@ def _with_tally(saved: dict[str, Any]) -> dict[str, Any]:
     tally = renumbered(saved["scorer"].to_saved(), rows)
     return saved | {
         "tally": tally,
+        "total": saved["total"].to_saved()["cells"],
         "rows": rows,
         "ranked": 0,
         "runs": with_former_runs(saved["runs"]),

@@ -32,14 +32,6 @@ def _owner(marks: Ints, row: int, receipt: int) -> int:
 
 
 @kernel
-def _count(cells: Floats, marks: Ints, slots: Ints, receipts: Ints) -> None:
-    for i in range(len(slots)):
-        row = (slots[i] >> 2) + 1
-        cells[row, slots[i] & 3] += 1.0
-        receipts[i] = marks[row, _BORN]
-
-
-@kernel
 def _recount(cells: Floats, marks: Ints, slots: Ints, receipts: Ints) -> None:
     for i in range(len(slots)):
         row, cell = _owner(marks, (slots[i] >> 2) + 1, receipts[i]), slots[i] & 3
@@ -148,9 +140,9 @@ class Totals:
 
     def add(self, slots: Ints, times: Any = None) -> Ints:
         """Count events, and return a receipt for each. Only a time window reads `times`."""
-        receipts = np.empty(len(slots), np.int64)
-        _count(self._cells, self._marks, slots, receipts)
-        return receipts
+        shifted = slots + 4  # No kernel, so that a first run has one less to compile.
+        np.add.at(self._cells.reshape(-1), shifted, 1.0)
+        return np.asarray(self._marks.take((shifted >> 2) * self._MARKS + _BORN))
 
     def add_one(self, slot: int, time: int = 0) -> int:
         row = (slot >> 2) + 1

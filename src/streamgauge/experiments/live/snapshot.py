@@ -103,14 +103,14 @@ class Camera:
 
     def _figures(self, engine: Engine, i: int, keyed: bool, final: bool) -> LaneFigures:
         lane, labeller = engine.lanes[i], engine.labeller
-        board, pooled = lane.board, lane.board.pooled
-        always = summary(Counts(pooled.tp + pooled.fn, pooled.fp + pooled.tn, 0, 0))
+        board, pooled = lane.board, lane.board.pooled.to_dict()
+        always = summary(Counts(pooled["tp"] + pooled["fn"], pooled["fp"] + pooled["tn"], 0, 0))
         figures: LaneFigures = {
             "detector": None if isinstance(lane.predictor, Carried) else lane.name,
             "late": board.late,
             "strays": max(board.strays, labeller.strays),
             "without_alarm": board.without_alarm,
-            "pooled": pooled.to_dict(),
+            "pooled": pooled,
             "total": board.total.to_dict(),
             "always_f1": None if "recall" in always["undefined"] else always["f1"],
             "roc_auc": board.auc.value if board.auc and board.auc.defined else None,
