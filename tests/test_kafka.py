@@ -117,6 +117,23 @@ def test_a_broker_that_goes_away_is_waited_for(kafka, opened, warnings, monkeypa
     assert ["waiting" in warnings[0], "reading again" in warnings[-1]] == [True, True]
 
 
+def test_a_job_that_should_end_gives_up_on_a_broker_it_never_reached(kafka, opened, monkeypatch):
+    monkeypatch.setattr(consumer, "_ANSWER", 0.2)
+    monkeypatch.setattr(consumer, "_GIVE_UP", 0.1)
+    url = kafka.topic("a", 1)
+    kafka.call("broker_set_down", 1)
+    with pytest.raises(sg.DataError, match="no broker answers"):
+        read(opened(url))
+
+
+def test_a_login_that_fails_is_an_error_without_the_password(kafka, opened, tmp_path):
+    login = "sasl.mechanism=PLAIN\nsasl.username=ann\nsasl.password=hunter2"
+    (tmp_path / "settings").write_text(f"security.protocol=SASL_PLAINTEXT\n{login}")
+    with pytest.raises(sg.DataError, match="SASL") as raised:  # The mock has none.
+        read(opened(kafka.topic("a", 1), follow=True, settings=tmp_path / "settings"))
+    assert "hunter2" not in str(raised.value)
+
+
 def test_a_missing_topic_is_an_error_or_is_waited_for(kafka, opened, warnings):
     url = kafka.topic("a", 1)
     kafka.send("a", [b"1"])

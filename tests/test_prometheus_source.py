@@ -4,11 +4,12 @@ import base64
 import http.server
 import json
 import shutil
+import ssl
 import subprocess
 import threading
 import time
 import urllib.request
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -145,6 +146,12 @@ def test_the_example_rules_fire_when_they_should(need):
 
 @pytest.fixture
 def gate():
+    with gated() as running:
+        yield running
+
+
+@contextmanager
+def gated(tls=None):
     """A server that refuses every login and repeats it, but redirects from /moved."""
     seen = []
 
@@ -160,9 +167,26 @@ def gate():
             pass
 
     with http.server.HTTPServer(("127.0.0.1", 0), Gate) as running:
-        threading.Thread(target=running.serve_forever, args=[0.01]).start()
+        if tls:
+            running.socket = tls.wrap_socket(running.socket, server_side=True)
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
         yield f"127.0.0.1:{running.server_port}", seen
         running.shutdown()
+
+
+def test_tls_needs_a_trusted_certificate(tmp_path, need):
+    need(shutil.which("openssl"), "needs openssl")
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout key -out cert -addext"
+    subprocess.run([*make.split(), "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
+    (settings := tmp_path / "settings").write_text(f"ca_file={tmp_path / 'cert'}")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    with gated(context) as (address, seen):
+        with pytest.raises(sg.DataError, match="certificate verify failed"):
+            read(opened(f"https://ann:secret@{address}", "up"))
+        assert not seen
+        with pytest.raises(sg.DataError, match="refuses the login"):
+            read(opened(f"https://{address}", "up", settings=settings))
 
 
 BASIC = "Basic " + base64.b64encode(b"ann:p@ss/w#rd").decode()

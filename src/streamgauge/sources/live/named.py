@@ -1,4 +1,7 @@
-"""A live input as the user named it -> its lines. This is where the kind of source is chosen."""
+"""A live input as the user named it -> its lines. This is where the kind of source is chosen.
+
+The clients for servers are imported when needed, so that reading a file starts sooner.
+"""
 
 import os
 from collections.abc import Callable
@@ -14,8 +17,6 @@ from streamgauge.sources.live.follow import Lines, Pipe, Position
 from streamgauge.sources.live.kafka.address import KafkaAddress
 from streamgauge.sources.live.prometheus import Query
 from streamgauge.sources.live.prometheus.answers import table_of_lines
-from streamgauge.sources.live.prometheus.pages import PrometheusLines
-from streamgauge.sources.live.prometheus.server import base_url
 from streamgauge.sources.live.rotation.followed import Followed
 from streamgauge.sources.live.settings import SourceSettings
 
@@ -39,6 +40,8 @@ class LiveInput:
     def identity(self) -> str | None:
         """What a checkpoint stores to know its input again. One pipe is as good as another."""
         if url := self._prometheus:
+            from streamgauge.sources.live.prometheus.server import base_url
+
             expressions, step = " ".join(self.query.expressions), self.query.step_ms / 1000
             return f"{base_url(url)} {expressions} every {step:g}s"
         if url := self._kafka:
@@ -62,6 +65,8 @@ class LiveInput:
         """The lines from `position` on, or from the start."""
         settings, follow, query = SourceSettings(self.settings), self.follow, self.query
         if url := self._prometheus:
+            from streamgauge.sources.live.prometheus.pages import PrometheusLines
+
             return PrometheusLines(
                 url, query, position, follow=follow, warn=warn, settings=settings
             )
