@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors.draws import GAMMA, scramble
-from streamgauge.logs.parsing.spans import Ids
 
+Ids = NDArray[np.int32]
 Hashes = NDArray[np.uint64]
 State = TypeVar("State", bound=NamedTuple)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -141,12 +141,14 @@ def baselines(test: Sessions, seed: int) -> list[Result]:
 
 def parameters(spec: Spec, model: Model) -> Setting:
     """A model's settings, as plain data."""
-    own = vars(model) if is_dataclass(model) else spec.parameters
+    own = spec.parameters
+    if is_dataclass(model):
+        own = {field.name: getattr(model, field.name) for field in fields(model)}
     plain = (bool, int, float, str, type(None))
-    public = {name: value for name, value in own.items() if not name.startswith("_")}
     return {
         name: v if isinstance(v, plain) else getattr(v, "__name__", str(v))
-        for name, v in public.items()
+        for name, v in own.items()
+        if not name.startswith("_")
     }
 
 

@@ -14,7 +14,7 @@ from streamgauge._errors import DataError
 from streamgauge._jit import kernel
 from streamgauge.logs.grouping.keys import Mentions
 from streamgauge.logs.hashing import EMPTY, widened
-from streamgauge.logs.parsing.spans import Ids, decode
+from streamgauge.logs.parsing.spans import Ids, at, decode_all
 from streamgauge.logs.sessions import LineEvents, Sessions, Vocabulary, offsets_of
 from streamgauge.scoring.clock import StreamClock
 
@@ -60,6 +60,7 @@ class ByKey:
         self.counts = {"lines_without_key": 0, "closed_early": 0}
         self._clock, self._now = StreamClock(idle or _NEVER), 0  # `_now` is the running time.
         self._load([], np.empty((0, _TAIL), np.int64), np.empty(0, np.int32))
+        self._none = self._sessions(np.empty(0, np.int64))
 
     def add(self, events: LineEvents, mentions: Mentions) -> Sessions:
         elapsed = events.times
@@ -92,7 +93,7 @@ class ByKey:
                     f"more than {MAX_OPEN:,} sessions are open; close those that have gone quiet "
                     "with --idle, or check the key"
                 )
-            return self._sessions(np.empty(0, np.int64))
+            return self._none
         live = self._live()
         due = self._rows[live, _ELAPSED] < self._now + elapsed - self.span
         if (excess := int((~due).sum()) - MAX_OPEN) > 0:
@@ -155,7 +156,7 @@ class ByKey:
 
     def _sessions(self, chosen: Ints) -> Sessions:
         keys, rows, events = self._contents(chosen)
-        names, labels = np.array(list(map(decode, keys)), object), rows[:, _LABEL].astype(np.int8)
+        names, labels = np.array(decode_all(keys), object), rows[:, _LABEL].astype(np.int8)
         offsets, lines = offsets_of(rows[:, _LENGTH]), rows[:, [_FIRST, _LAST]]
         return Sessions(
             events, offsets, labels, names, lines, self.vocabulary, rows[:, _TIME].copy()
@@ -182,7 +183,7 @@ def _append(
     ids, numbers, labels, times = events
     opened, count = np.empty(len(codes), np.int32), 0
     for i in range(len(codes)):
-        line, row = lines[i], current[codes[i]]
+        line, row = np.uint64(lines[i]), at(current, codes[i])
         if (
             row == EMPTY
             or max(times[line] - rows[row, _TIME], elapsed[line] - rows[row, _ELAPSED]) > idle

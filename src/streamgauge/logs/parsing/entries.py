@@ -163,8 +163,16 @@ class EntryJoiner:
 
     def stretches(self, blocks: Iterable[bytes]) -> Iterator[Stretch]:
         """All of a log that has an end."""
-        yield from map(self.add, blocks)
-        yield self.flush()
+        before = b""
+        for block in filter(None, blocks):
+            first_line = Spans.of_lines(block[: block.find(b"\n") + 1])
+            if before and len(self.starts(first_line)):  # The usual case needs no copy.
+                yield Stretch(self.held + before, self.repeats)
+                self.held, self.repeats = b"", False
+            elif before:
+                yield self.add(before)
+            before = block
+        yield self.flush(before)
 
     def _last_entry(self, text: bytes) -> int | None:
         for size in (_TAIL, len(text)):

@@ -89,12 +89,8 @@ def _match(
         for pattern in range(len(firsts) - 1):
             i, last = start, firsts[pattern + 1] - 1
             for step in range(firsts[pattern], last + 1):
-                kind, low, high, role = (
-                    steps[step, 0],
-                    steps[step, 1],
-                    steps[step, 2],
-                    steps[step, 3],
-                )
+                row = np.uint64(step)
+                kind, low, high, role = steps[row, 0], steps[row, 1], steps[row, 2], steps[row, 3]
                 field = i
                 if low == high and step == last and kind == _TEXT:
                     i = end
@@ -108,6 +104,12 @@ def _match(
                 passed = _WORD if lead == _SPACE and kind == _TEXT else kind
                 while True:
                     # Skip to where the fixed text could start.
+                    if lead == _SPACE:  # No kind that is `passed` has it, so it needs no test.
+                        while i < end and at(_KINDS_OF, at(data, i)) & passed:
+                            i += 1
+                    elif passed == _TEXT:
+                        while i < end and at(data, i) != lead:
+                            i += 1
                     while i < end and at(data, i) != lead and at(_KINDS_OF, at(data, i)) & passed:
                         i += 1
                     after, k = i, low
@@ -129,12 +131,14 @@ def _match(
                     while i < end and _blank(at(data, i - 1)) and _blank(at(data, i)):
                         i += 1  # A run of spaces that failed once fails all along.
                 if not fits or (kind > _TEXT and i == field):
-                    taken[:, :, line] = 0
+                    for role in range(len(taken)):
+                        taken[role, 0, line] = taken[role, 1, line] = 0
                     break
                 if role >= 0:  # Several fields of one role, such as a date and a time, join up.
-                    if taken[role, 1, line] == 0:
-                        taken[role, 0, line] = field
-                    taken[role, 1, line] = i
+                    cell, place = np.uint64(role), np.uint64(line)
+                    if taken[cell, 1, place] == 0:
+                        taken[cell, 0, place] = field
+                    taken[cell, 1, place] = i
                 i = after
             else:
                 found[line] = pattern

@@ -1,6 +1,7 @@
 """Many texts as stretches of one byte array, so that no line becomes a Python string."""
 
 from collections.abc import Iterable
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 
 from streamgauge._arrays import Bytes, Ints
 from streamgauge._jit import inline, kernel
-
-Ids = NDArray[np.int32]
+from streamgauge.logs.hashing import EMPTY, index, mix, slot
+from streamgauge.logs.hashing import Ids as Ids
 
 LINE_FEED = 10
 
@@ -57,43 +58,48 @@ class Spans(NamedTuple):
             ends = np.append(ends, len(text))
         return cls(data, np.append(0, ends + 1)[:-1], ends)
 
-    def take(self, index: Any) -> "Spans":
-        return Spans(self.data, self.starts[index], self.ends[index])
+    def take(self, rows: Any) -> "Spans":
+        return Spans(self.data, self.starts[rows], self.ends[rows])
 
     def text(self, i: int) -> str:
         return decode(self.data[self.starts[i] : self.ends[i]].tobytes())
 
     def to_arrow(self) -> Any:
         """A column of text, in which bytes that are not UTF-8 are spelt out."""
+        packed, edges = pack(*self)
+        buffers = [None, pa.py_buffer(edges), pa.py_buffer(packed)]
+        column = pa.Array.from_buffers(pa.large_binary(), len(self.starts), buffers)
         try:
-            return self._binary().cast(pa.large_string())
+            return column.cast(pa.large_string())
         except pa.ArrowInvalid:
             return pa.array(map(self.text, range(len(self.starts))), pa.large_string())
 
-    def _binary(self) -> Any:
-        packed, edges = pack(*self)
-        buffers = [None, pa.py_buffer(edges), pa.py_buffer(packed)]
-        return pa.Array.from_buffers(pa.large_binary(), len(self.starts), buffers)
-
     def distinct(self) -> tuple[Ids, list[bytes]]:
-        """The different texts in order of first appearance, and each span's place among them."""
-        coded = self._binary().dictionary_encode()
-        # Arrow's own conversion to NumPy imports pandas, if it is installed.
-        codes = np.frombuffer(coded.indices.buffers()[1] or b"", np.int32, len(self.starts))
-        return codes.copy(), coded.dictionary.to_pylist()
+        """The different texts in order of first appearance, and each span's place among them.
+
+        Texts are told apart by a hash of 64 bits.
+        """
+        codes, firsts = _distinct(*self)
+        packed, edges = pack(*self.take(firsts))
+        text = packed.tobytes()
+        return codes, [text[start:end] for start, end in pairwise(edges.tolist())]
 
 
 def decode(text: bytes) -> str:
     return text.decode(errors="backslashreplace")
 
 
+def decode_all(texts: list[bytes]) -> list[str]:
+    """`decode` for each, with no call in Python for any."""
+    return list(map(bytes.decode, texts, repeat("utf-8"), repeat("backslashreplace")))
+
+
 @kernel
 def places(data: Bytes, byte: int) -> Ints:
     """Where `byte` occurs. Eight bytes are tested at once, for a zero after XOR with it."""
-    u, size = np.uint64, 0
-    for i in range(len(data)):  # This loop is vectorised.
-        size += data[i] == np.uint8(byte)
-    found, count, whole = np.empty(size, np.int64), 0, len(data) // 8 * 8
+    # Room for the worst case costs less than counting first: a page is free until it is written.
+    u, found = np.uint64, np.empty(len(data), np.int64)
+    count, whole = 0, len(data) // 8 * 8
     wanted, low = u(0x0101010101010101) * u(byte), u(0x7F7F7F7F7F7F7F7F)
     words = data[:whole].view(np.uint64)
     for w in range(len(words)):
@@ -104,18 +110,49 @@ def places(data: Bytes, byte: int) -> Ints:
             # The product moves the number of the first zero byte to the top (little-endian).
             found[u(count)] = 8 * w + np.int64(((zeros ^ rest) * u(0x0001020304050607)) >> u(56))
             zeros, count = rest, count + 1
-    found[count:] = whole + np.flatnonzero(data[whole:] == byte)
-    return found
+    return np.concatenate((found[:count], whole + np.flatnonzero(data[whole:] == byte)))
+
+
+@inline
+def _word(data: Bytes, i: int, end: int) -> np.uint64:
+    """The eight bytes from i, or the last eight before `end`. LLVM makes one load of them."""
+    word, first = np.uint64(0), np.uint64(min(i, end - 8))
+    for k in range(8):
+        word |= np.uint64(data[first + np.uint64(k)]) << np.uint64(8 * k)
+    return word
+
+
+@kernel
+def _distinct(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ids, Ints]:
+    """Each span's place among the different ones, and where each of those first is."""
+    codes, firsts = np.empty(len(starts), np.int32), np.empty(len(starts), np.int64)
+    hashes = np.empty(len(starts), np.uint64)
+    slots, used = index(hashes, 0), 0
+    for row in range(len(starts)):
+        start, end = starts[row], ends[row]
+        key = mix(np.uint64(0), end - start)
+        if end - start < 8:
+            for i in range(start, end):
+                key = mix(key, at(data, i))
+        else:
+            for i in range(start, end, 8):
+                key = mix(key ^ _word(data, i, end), 0)
+        place = slot(slots, hashes, key)
+        if slots[place] == EMPTY:
+            slots[place], hashes[used], firsts[used], used = used, key, row, used + 1
+        codes[row] = slots[place]
+    return codes, firsts[:used]
 
 
 @kernel
 def pack(data: Bytes, starts: Ints, ends: Ints) -> tuple[Bytes, Ints]:
     """A copy of the spans end to end, and its edges."""
     edges = np.zeros(len(starts) + 1, np.int64)
-    edges[1:] = np.cumsum(ends - starts)
+    for i in range(len(starts)):
+        edges[i + 1] = edges[i] + ends[i] - starts[i]
     packed = np.empty(edges[-1], np.uint8)
     for i in range(len(starts)):
-        start, edge = starts[i], edges[i]
-        for j in range(ends[i] - start):
-            packed[np.uint64(edge + j)] = at(data, start + j)
+        source, target = data[starts[i] : ends[i]], packed[edges[i] : edges[i + 1]]
+        for j in range(len(source)):
+            target[j] = source[j]
     return packed, edges

@@ -14,7 +14,7 @@ from streamgauge._arrays import Ints
 from streamgauge._jit import brief
 from streamgauge.logs.hashing import widened
 from streamgauge.logs.parsing.shapes import FIRST_CODE, NO_CODE, PLACES, Codes
-from streamgauge.logs.parsing.spans import Ids
+from streamgauge.logs.parsing.spans import Ids, at
 
 FEW_VALUES = 10  # A place that has held more holds names or measurements, and is not watched.
 LINES_A_VALUE = 20  # A place has settled after this many lines for each value that it has held.
@@ -102,12 +102,13 @@ def walk(
     Returns that message, and the place of its new code, or `UNKNOWN` if its shape is the cause.
     """
     for i in range(start, len(shapes)):
-        if by_shape[shapes[i]] == UNKNOWN:
+        known = at(by_shape, at(shapes, i))
+        if known == UNKNOWN:
             return i, UNKNOWN
-        event = successor[by_shape[shapes[i]]]
+        row, event = np.uint64(i), np.uint32(at(successor, known))  # Unsigned, as for `at`.
         variant = UNKNOWN
         for place in range(PLACES):
-            code = codes[i, place]
+            code = codes[row, place]
             if not code:
                 break
             if values[event, place, 0] == _UNWATCHED:
@@ -124,7 +125,7 @@ def walk(
                 if watching and k and lines[event] >= k * LINES_A_VALUE and not counting:
                     return i, place
                 values[event, place, k], variants[event, place, k] = code, UNKNOWN
-        events[i] = event if variant == UNKNOWN else variant
+        events[row] = event if variant == UNKNOWN else variant
         lines[event] += 1
         if template[event] != event:
             lines[template[event]] += 1
