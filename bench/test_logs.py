@@ -10,12 +10,15 @@ import numpy as np
 import pytest
 
 from streamgauge.experiments.logs.protocol import evaluate_log
-from streamgauge.logs import LogReader, read_log
+from streamgauge.logs import LogReader, Novel, Sessions, Templates, read_log, reader
 from streamgauge.sources.lines import blocks
 
-IDS = "HDFS, a raw line to its template id"
-ONE_THREAD = "HDFS, a raw line to its template id, one thread"
-SCORES = "HDFS, a raw line to scores"
+IDS = "HDFS, a raw line to its template id, one thread"
+THREADED = "HDFS, a raw line to its template id"
+SCORES = "HDFS, a raw line to scores, one thread"
+NAMES = "Lines that each hold a new name, to template ids"
+VARIED = "`novel`, a session among 20,000 varied ones"
+ROUNDS = 7
 LINEAR = "HDFS, a raw line to scores, processor time at 11M lines"
 MEMORY = "HDFS, peak memory of `logs` on 11M lines"
 COPIES = 50
@@ -47,42 +50,75 @@ def sample(shared, size, tmp_path_factory):
     return log, folder / "anomaly_label.csv", len(lines)
 
 
-@pytest.mark.parametrize("work", [IDS, ONE_THREAD])
-def test_ids(measure, sample, work):
-    log, _, lines = sample
-
-    def parse():
-        reader = LogReader("hdfs", window=1)
-        closed = reader.read(blocks(log)) if work == IDS else map(reader.feed, blocks(log))
-        return np.concatenate([sessions.events for sessions in closed])
-
-    assert len(measure(work, parse, events=lines, rounds=20)) == lines
-
-
-def test_scores(measure, sample):
-    log, labels, lines = sample
-
-    def score():
-        return evaluate_log(read_log(log, "hdfs", labels=labels))
-
-    assert measure(SCORES, score, events=lines, rounds=10)["data"]["lines"] == lines
-
-
-@pytest.mark.parametrize(("work", "target"), [(IDS, 20), (ONE_THREAD, None), (SCORES, 10)])
-def test_drain3(measure, need, sample, work, target):
+@pytest.fixture
+def drain3(need):
+    """Makes a new miner, and returns its method that takes a message."""
     need(find_spec("drain3"), "needs Drain3: pip install --no-deps drain3 jsonpickle cachetools")
     from drain3 import TemplateMiner
     from drain3.template_miner_config import TemplateMinerConfig
 
+    return lambda: TemplateMiner(config=TemplateMinerConfig()).add_log_message
+
+
+@pytest.mark.parametrize("work", [IDS, THREADED])
+def test_ids(measure, monkeypatch, sample, work):
+    log, _, lines = sample
+    if work == IDS:
+        monkeypatch.setattr(reader, "THREADS", 1)
+
+    def parse():
+        closed = LogReader("hdfs", window=1).read(blocks(log))
+        return np.concatenate([sessions.events for sessions in closed])
+
+    assert len(measure(work, parse, events=lines, rounds=ROUNDS)) == lines
+
+
+def test_scores(measure, monkeypatch, sample):
+    log, labels, lines = sample
+    monkeypatch.setattr(reader, "THREADS", 1)
+
+    def score():
+        return evaluate_log(read_log(log, "hdfs", labels=labels))
+
+    assert measure(SCORES, score, events=lines, rounds=ROUNDS)["data"]["lines"] == lines
+
+
+@pytest.mark.parametrize(
+    ("work", "about"),
+    [
+        (IDS, {"target": 20}),
+        (THREADED, {"differs": "Our threads, up to four, against one"}),
+        (SCORES, {"target": 10, "differs": "Drain3 only parses"}),
+    ],
+)
+def test_drain3(measure, drain3, sample, work, about):
     log, _, lines = sample
 
     def parse():
-        add = TemplateMiner(config=TemplateMinerConfig()).add_log_message
+        add = drain3()
         with log.open() as file:
             return [add(line.partition(": ")[2])["cluster_id"] for line in file]
 
-    ids = measure(work, parse, events=lines, peer="Drain3, parsing only", target=target, rounds=3)
-    assert len(ids) == lines
+    assert len(measure(work, parse, events=lines, peer="Drain3", rounds=ROUNDS, **about)) == lines
+
+
+@pytest.mark.parametrize("peer", [None, "Drain3"])
+def test_names(measure, request, size, peer):
+    letters = str.maketrans("0123456789", "ghijklmnop")
+    lines = [f"{str(i).translate(letters)} logged in" for i in range(size(50_000))]
+    miner = request.getfixturevalue("drain3") if peer else None
+
+    def parse():
+        return list(map(miner(), lines)) if miner else Templates().parse(lines)
+
+    assert len(measure(NAMES, parse, events=len(lines), peer=peer)) == len(lines)
+
+
+@pytest.mark.parametrize(("count", "baseline"), [(20_000, None), (2_000, "ourselves, on 2,000")])
+def test_varied_sessions(measure, size, count, baseline):
+    sessions = Sessions.of(np.random.default_rng(0).integers(60, size=(size(count), 20)))
+    found = measure(VARIED, lambda: Novel().run(sessions), events=len(sessions), baseline=baseline)
+    assert len(found.scores) == len(sessions)
 
 
 def repeated(sample, copies, folder):
@@ -116,6 +152,6 @@ def test_full_size(figure, need, sample, tmp_path):
     assert (full["lines"], full["sessions"]) == (10 * tenth["lines"], 10 * tenth["sessions"])
     assert not full["unlabelled_sessions"]
     figure(LINEAR, full["seconds"] / full["lines"] * 1e9, "ns")
-    figure(LINEAR, tenth["seconds"] / tenth["lines"] * 1e9, "ns", peer="ourselves, on a tenth")
+    figure(LINEAR, tenth["seconds"] / tenth["lines"] * 1e9, "ns", baseline="ourselves, on a tenth")
     figure(MEMORY, full["peak"] / 1e6, "MB")
-    figure(MEMORY, 1000, "MB", peer="the budget", target=1)
+    figure(MEMORY, 1000, "MB", baseline="the budget", target=1)

@@ -181,6 +181,12 @@ def test_with_no_labels_alarms_are_listed_and_not_scored(command, tmp_path):
         ("a.log -m tree --split prequential", 2, "a session at a time"),
         ("a.log --encoding semantic", 2, "takes an encoding"),
         ("a.log --train-fraction 1", 2, "between 0 and 1"),
+        ("a.log --train 99", 1, "no session starts after line 99"),
+        ("a.log --train half", 2, "a number of lines"),
+        ("a.log --checkpoint c.sg", 2, "--checkpoint needs --follow"),
+        ("a.log --follow --report r.html", 2, "--report does not go with --follow"),
+        ("a.log --parse a.csv --window 5", 2, "--window does not go with --parse"),
+        ("a.log --parse a.xlsx", 2, ".parquet or .csv"),
     ],
 )
 def test_mistakes_get_one_line(command, arguments, status, message):

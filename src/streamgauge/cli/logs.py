@@ -1,14 +1,22 @@
 """`logs`, and the options by which any command reads a log."""
 
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+from streamgauge._errors import UsageError
+from streamgauge.cli import live
+from streamgauge.cli.options import Alerts, Cooldown
 from streamgauge.cli.output import Json, Out, Output, Report, Seed, TableFile, progress_bar
+from streamgauge.report.table import printable
 
 if TYPE_CHECKING:
+    from streamgauge.engine.sinks.alerts import Alert
     from streamgauge.logs import Log, ReadingOptions
 
 
@@ -35,8 +43,8 @@ Format = Annotated[
     str | None,
     _text(
         "NAME",
-        "hdfs, bgl, thunderbird, zookeeper, syslog, structured, sessions, or a pattern such as "
-        "'<Date> <Time> <Level> <Content>'. By default the first lines decide.",
+        "json, syslog, access, hdfs, bgl, thunderbird, zookeeper, structured, sessions, or a "
+        "pattern such as '<Date> <Time> <Level> <Content>'.   [default: by the first lines]",
     ),
 ]
 Labels = Annotated[Path | None, _text("FILE", "Labels by session key, as in BlockId,Label.")]
@@ -64,17 +72,37 @@ TrainFraction = Annotated[
     float | None, _text("SHARE", "Sessions to train on.  [default: 0.5; prequential: 0]")
 ]
 
+Train = Annotated[
+    str | None, _text("N|SHARE", "The first lines, taken as normal: 5000, or 20%.  [default: 50%]")
+]
+Follow = Annotated[
+    bool, Option("--follow", help="Learn from the start, then judge lines as they come.")
+]
+Parse = Annotated[
+    Path | None, _text("FILE", "Only write each line's template, as .parquet or .csv.")
+]
+AlarmCount = Annotated[
+    int | None,
+    Option(
+        min=0, help="Alarms to list for each model.  [default: 1000; under scores on screen: 5]"
+    ),
+]
+
 _ON_SCREEN = 5  # Alarms a model, when they are scored.
+
+# The options that each way of running takes, besides those of all three.
+_SHARED = {"files", "format", "templates", "similarity", "json"}
+_JUDGING = {"key", "window", "step", "idle", "time_format", "labels", "model", "train", "alerts"}
+_JUDGING |= {"train_fraction", "cooldown", "seed"}
+_WHOLE = _JUDGING | {"split", "encoding", "alarms", "out", "table", "report"}
+_LIVE = _JUDGING | {"follow", "interval", "prometheus", "prometheus_host", "prometheus_keys"}
+_LIVE |= {"checkpoint", "checkpoint_every"}
 
 
 def logs(
+    context: Context,
     files: Files,
     format: Format = None,
-    labels: Labels = None,
-    model: Models = None,
-    split: SplitBy = Splitting.TIME,
-    train_fraction: TrainFraction = None,
-    encoding: Annotated[Encoding | None, Option(help="A classical or deep model's input.")] = None,
     key: Key = None,
     window: Window = None,
     step: Step = None,
@@ -82,50 +110,141 @@ def logs(
     time_format: TimeFormat = None,
     templates: TemplateFile = None,
     similarity: Similarity = None,
-    alarms: Annotated[
-        int | None,
-        Option(
-            min=0, help="Alarms to list for each model.  [default: 1000; under scores on screen: 5]"
-        ),
+    parse: Parse = None,
+    labels: Annotated[
+        Path | None, _text("FILE", "Labels by session key; with --follow, a table of incidents.")
     ] = None,
+    model: Models = None,
+    train: Train = None,
+    train_fraction: TrainFraction = None,
+    split: SplitBy = Splitting.TIME,
+    encoding: Annotated[Encoding | None, Option(help="A classical or deep model's input.")] = None,
     seed: Seed = 0,
+    alarms: AlarmCount = None,
+    alerts: Alerts = None,
+    cooldown: Cooldown = None,
     json: Json = False,
     out: Out = None,
     table: TableFile = None,
     report: Report = None,
+    follow: Follow = False,
+    interval: live.Interval = 1.0,
+    prometheus: live.Prometheus = None,
+    prometheus_host: live.PrometheusHost = "127.0.0.1",
+    prometheus_keys: live.PrometheusKeys = 100,
+    checkpoint: live.CheckpointFile = None,
+    checkpoint_every: live.CheckpointEvery = 5.0,
 ) -> None:
-    """Detect anomalous sessions in a log, and score the detection."""
+    """Find what is unusual in a log, or follow it and raise alerts. With labels, score that."""
+    _check_options(context, follow, parse is not None)
+    stopped = live.stop_on_signal() if follow else None
+
+    from streamgauge.engine.lanes import Alerting
+    from streamgauge.experiments.logs.alerts import COOLDOWN
     from streamgauge.experiments.logs.protocol import MAX_ALARMS, checked_specs, evaluate_log
-    from streamgauge.experiments.logs.splits import check_split
+    from streamgauge.experiments.logs.splits import check_split, training_share, training_size
     from streamgauge.logs import ReadingOptions
 
-    output = Output(json, out, table, report)
-    output.spare(*files, labels, templates)
-    check_split(split.value, train_fraction, seed)
+    reading = format, key, window, step, idle, time_format, templates, similarity
+    options = ReadingOptions(*reading, timed=alerts is not None)
+    if parse:
+        _parse(files, options, parse, json)
+        return
+    size, cooldown = training_size(train, train_fraction), cooldown or COOLDOWN
+    alerting = Alerting.of(cooldown, None)
     specs = checked_specs(model or [], split.value, seed, encoding and encoding.value)
-    options = ReadingOptions(format, key, window, step, idle, time_format, templates, similarity)
+
+    if stopped:
+        from streamgauge.experiments.live.settings import WatchSettings
+        from streamgauge.experiments.logs.follow import FollowedLog
+        from streamgauge.sources.live.named import LiveInput
+
+        if len(files) > 1 or len(specs) > 1:
+            raise UsageError("--follow takes one log and one model")
+        input = LiveInput(None if str(files[0]) == "-" else str(files[0]))
+        outlets = live.Outlets(
+            json=json,
+            interval=interval,
+            worst=0,
+            alerts=alerts or (None if json or labels or prometheus is not None else "-"),
+            prometheus=prometheus,
+            prometheus_host=prometheus_host,
+            prometheus_keys=prometheus_keys,
+            checkpoint=checkpoint,
+            checkpoint_every=checkpoint_every,
+        )
+        settings = WatchSettings(tool=specs[0].name, labels=labels, alerting=alerting)
+        live.serve(
+            input,
+            settings,
+            outlets,
+            stopped,
+            FollowedLog(options, specs[0], size, input.file, _say),
+        )
+        return
+
+    output = Output(json, out, table, report, alerts)
+    output.spare(*files, labels, templates)
+    check_split(split.value, None if isinstance(size, int) else size, seed)
     log = read(files, options, labels)
     shown = _ON_SCREEN if alarms is None and log.labelled else None
     if alarms is None:
         alarms = shown if shown and output == Output() else MAX_ALARMS
+    raised: list[Alert] = []
     with progress_bar() as progress:
         record = evaluate_log(
             log,
             *specs,
             split=split.value,
-            train_fraction=train_fraction,
+            train_fraction=training_share(log, size),
             seed=seed,
             max_alarms=alarms,
+            alerts=raised.extend if alerts else None,
+            cooldown=cooldown,
             progress=progress,
         )
+    if alerts:
+        output.write_alerts(raised)
     highest = [found | {"sessions": found["sessions"][:shown]} for found in record["alarms"]]
-    output.deliver(record, alarms=highest, narrow=True)
+    output.deliver(record, alarms=highest)
+
+
+def _check_options(context: Context, follow: bool, parse: bool) -> None:
+    """Refuse an option that would have no effect."""
+    taken = _SHARED | ({"parse"} if parse else _LIVE if follow else _WHOLE)
+    for name in (name for name in context.params if name not in taken):
+        source = context.get_parameter_source(name)
+        if source and source.name == "COMMANDLINE":
+            mode = "--parse" if parse else "--follow"
+            rule = f"does not go with {mode}" if parse or follow else "needs --follow"
+            raise UsageError(f"--{name.replace('_', '-')} {rule}")
+
+
+def _say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def _parse(files: list[Path], options: "ReadingOptions", target: Path, as_json: bool) -> None:
+    import json
+
+    from streamgauge.experiments.logs.notes import about_data
+    from streamgauge.logs import write_parsed
+
+    with _progress(files) as advance:
+        account = write_parsed(files, target, options, advance=advance)
+    print(json.dumps(account) if as_json else "\n".join(map(printable, about_data(account))))
 
 
 def read(files: list[Path], options: "ReadingOptions", labels: Path | None) -> "Log":
     """`read_log`, with a progress bar."""
     from streamgauge.logs import read_log
 
+    with _progress(files) as advance:
+        return read_log(files, options, labels=labels, advance=advance)
+
+
+@contextmanager
+def _progress(files: list[Path]) -> Iterator[Callable[[int], None]]:
     total, done = sum(file.stat().st_size for file in files if file.is_file()), 0
     with progress_bar("bytes") as progress:
 
@@ -135,4 +254,4 @@ def read(files: list[Path], options: "ReadingOptions", labels: Path | None) -> "
             if progress:
                 progress(done >> 20, max(total, done) >> 20, done)
 
-        return read_log(files, options, labels=labels, advance=advance)
+        yield advance

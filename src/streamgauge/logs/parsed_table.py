@@ -1,6 +1,7 @@
 """Parsing alone: a log's entries with their templates, as a table in Loghub's columns."""
 
 import itertools
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -54,7 +55,8 @@ def write_parsed(
     options = files.settled(asked)
     if options.format in (STRUCTURED, SESSIONS):
         raise UsageError(f"{files.name} is parsed already")
-    if target.resolve() in map(Path.resolve, files.paths):
+    listed = [Path(options.templates)] if isinstance(options.templates, str | os.PathLike) else []
+    if target.resolve() in map(Path.resolve, [*files.paths, *listed]):
         raise UsageError(f"{target} is an input, and would be overwritten")
     guessed = not asked.format and options.format not in FORMATS
     miner, counts = options.miner(), dict.fromkeys(LINE_COUNTS, 0)

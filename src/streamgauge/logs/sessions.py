@@ -84,11 +84,10 @@ class LineEvents(NamedTuple):
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> "LineEvents":
-        events = cls._make(saved[name] for name in cls._fields)
-        for found, empty in zip(events, cls.none(), strict=True):
-            if (found.shape, found.dtype) != ((len(events.ids),), empty.dtype):
+        for name, empty in cls.none()._asdict().items():
+            if (saved[name].shape, saved[name].dtype) != ((len(saved["ids"]),), empty.dtype):
                 raise ValueError("the lines that are held do not line up")
-        return events
+        return cls._make(saved[name] for name in cls._fields)
 
     def followed_by(self, later: "LineEvents") -> "LineEvents":
         pairs: Any = zip(self, later, strict=True)

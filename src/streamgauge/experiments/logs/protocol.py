@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass, replace
+from datetime import timedelta
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,11 @@ import numpy as np
 from streamgauge._errors import DataError, UsageError
 from streamgauge.detectors import Always, Random
 from streamgauge.detectors.base import Detection
+from streamgauge.engine.lanes import Alerting
+from streamgauge.engine.sinks.alerts import Alert
 from streamgauge.engine.specs import Spec
 from streamgauge.experiments.logs import notes as log_notes
+from streamgauge.experiments.logs.alerts import COOLDOWN, Reasons, as_batch, explained, raise_alerts
 from streamgauge.experiments.logs.specs import model_spec
 from streamgauge.experiments.logs.splits import Split, split_log
 from streamgauge.experiments.record import (
@@ -29,7 +34,6 @@ from streamgauge.logs.sessions import ANOMALY, UNLABELLED
 from streamgauge.scoring.scorer import Scorer
 
 MAX_ALARMS = 1_000  # Listed for each model, unless the user says otherwise.
-REASONS = 5  # The most that are given for one alarm.
 
 
 def evaluate_log(
@@ -40,12 +44,15 @@ def evaluate_log(
     seed: int = 0,
     encoding: str | Embed | None = None,
     max_alarms: int = MAX_ALARMS,
+    alerts: Callable[[list[Alert]], None] | None = None,
+    cooldown: str | int | timedelta = COOLDOWN,
     progress: Callable[[int, int, int], None] | None = None,
 ) -> Record:
     """Train each model, score it and the baselines, and explain its `max_alarms` highest alarms.
 
     A model is a name such as "next-log:top=5", one of ours, River's or scikit-learn's; the default
-    is "novel". With no labels there are alarms but no results.
+    is "novel". With no labels there are alarms but no results. `alerts` is handed each model's
+    alerts; for them to have times, read the log with `timed=True`.
 
     >>> sessions = Sessions.of(["ab", "ab", "ab", "ax"], labels=[0, 0, 0, 1])
     >>> found = evaluate_log(sessions)
@@ -54,6 +61,7 @@ def evaluate_log(
     """
     log = log if isinstance(log, Log) else Log(log)
     specs = checked_specs(models, split, seed, encoding)
+    alerting = Alerting.of(cooldown, None)
     parts = split_log(log, split, train_fraction, seed)
     labelled, results, alarms = parts.protocol["labelled"], [], []
     used_to: list[str] = []
@@ -69,7 +77,12 @@ def evaluate_log(
         }
         results.append(scored(spec.name, parts.test, found, **about))
         used_to += log_notes.about_routine(spec.name, model, parts.test.vocabulary)
-        alarms.append(_alarms(spec, model, parts, found, max_alarms))
+        highest = _highest(found, max_alarms)
+        wanted = np.flatnonzero(found.alarms).tolist() if alerts else sorted(highest)
+        reasons = _reasons(spec, model, parts, wanted)
+        alarms.append(_listed(spec.name, parts.test, found, highest, reasons))
+        if alerts:
+            raise_alerts(spec.name, as_batch(parts.test, found, reasons), alerting, alerts)
     results += baselines(parts.test, seed)
     notes = [
         *log_notes.about_data(log.data),
@@ -161,40 +174,45 @@ def _about_learning(results: Sequence[Result]) -> Iterator[str]:
             yield f"{words}: {', '.join(names)}."
 
 
-def _alarms(spec: Spec, model: Any, parts: Split, found: Detection, most: int) -> SessionAlarms:
-    """The highest alarms. A model with no reasons of its own borrows those of `Novel`."""
-    train, test, protocol = parts
-    scores = np.nan_to_num(np.asarray(found.scores, float))
+def _highest(found: Detection, most: int) -> list[int]:
     raised = np.flatnonzero(found.alarms)
-    listed = raised[np.argsort(-scores[raised], kind="stable")[: max(most, 0)]].tolist()
+    scores = np.nan_to_num(np.asarray(found.scores, float)[raised])
+    places: list[int] = raised[np.argsort(-scores, kind="stable")[: max(most, 0)]].tolist()
+    return places
+
+
+def _reasons(spec: Spec, model: Any, parts: Split, places: list[int]) -> Reasons:
+    """By what was known at the time. A model with no reasons of its own borrows `Novel`'s."""
+    train, test, protocol = parts
     prequential, own = protocol["name"] == "prequential", hasattr(model, "explain")
     adapted = prequential or (isinstance(model, Novel) and bool(model.habits.routine))
-    if listed and (adapted or not own):
+    if places and (adapted or not own):
         model = spec.build() if own else Novel()
         model.fit(train)
-    entries: dict[int, AlarmedSession] = {}
-    explained, learnt = {}, 0
-    for i in sorted(listed):
-        if adapted:  # Explain by what was known at the time.
-            if prequential:
-                model.run(test[learnt:i])
-            else:
-                judged(model, test[learnt:i])
-            learnt = i
-        events = test.sequence(i)
-        alike = (np.sort(events) if isinstance(model, Novel) else events).tobytes()
-        if adapted or alike not in explained:
-            explained[alike] = model.explain(test, i)[:REASONS]
-        texts, label = test.vocabulary.texts, int(test.labels[i])
-        entries[i] = {
-            "session": test.name(i),
-            "lines": test.lines[i].tolist(),
-            "events": len(events),
-            "score": float(scores[i]),
-            "label": None if label == UNLABELLED else label,
-            "reasons": [
-                {"event": event, "template": None if event is None else texts[event], "why": why}
-                for event, why in explained[alike]
-            ],
-        }
-    return {"name": spec.name, "count": len(raised), "sessions": [entries[i] for i in listed]}
+    if not adapted:
+        return explained(model, test, places)
+    reasons: Reasons = {}
+    for start, i in pairwise([0, *places]):
+        if prequential:
+            model.run(test[start:i])
+        else:
+            judged(model, test[start:i])
+        reasons |= explained(model, test, [i])
+    return reasons
+
+
+def _listed(
+    name: str, test: Sessions, found: Detection, places: list[int], reasons: Reasons
+) -> SessionAlarms:
+    sessions = [
+        AlarmedSession(
+            session=test.name(i),
+            lines=test.lines[i].tolist(),
+            events=len(test.sequence(i)),
+            score=float(np.nan_to_num(float(found.scores[i]))),
+            label=None if test.labels[i] == UNLABELLED else int(test.labels[i]),
+            reasons=reasons[i],
+        )
+        for i in places
+    ]
+    return {"name": name, "count": int(np.count_nonzero(found.alarms)), "sessions": sessions}

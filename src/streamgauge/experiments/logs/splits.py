@@ -1,5 +1,6 @@
 """Dividing sessions into those that a model learns from and those that it is judged on."""
 
+import re
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -42,6 +43,34 @@ def check_split(split: str, train_fraction: float | None, seed: int) -> None:
         raise UsageError(f"the training fraction must be between 0 and 1, not {train_fraction}")
     if seed < 0:
         raise UsageError(f"the seed must be 0 or more, not {seed}")
+
+
+def training_size(train: str | None, train_fraction: float | None) -> int | float | None:
+    """`--train` as a number of lines or a share, or else `--train-fraction`.
+
+    >>> training_size("400", None), training_size("20%", None)
+    (400, 0.2)
+    """
+    if train is None:
+        return train_fraction
+    if train_fraction is not None:
+        raise UsageError("give --train or --train-fraction, not both")
+    if train.isdecimal():
+        return int(train)
+    if re.fullmatch(r"\d*\.?\d+ ?%", train) and 0 < (share := float(train[:-1]) / 100) <= 1:
+        return share
+    raise UsageError(f"--train takes a number of lines, or a share such as 20%, not {train!r}")
+
+
+def training_share(log: Log, size: int | float | None) -> float | None:
+    """A number of lines becomes the share of the sessions that start within them."""
+    if not isinstance(size, int):
+        return size
+    sessions = log.sessions
+    starts = sessions.lines[sessions.labels != UNLABELLED if log.labelled else slice(None), 0]
+    if size >= starts[-1]:
+        raise DataError(f"{log.data['name']}: no session starts after line {size:,}; see --train")
+    return float((starts <= size).mean())
 
 
 def split_log(

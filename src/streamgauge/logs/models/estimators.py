@@ -113,9 +113,9 @@ def tree(encoding: str | Embed = "counts", seed: int = 0, **parameters: Any) -> 
 
 def knn(encoding: str | Embed = "counts", **parameters: Any) -> Estimator:
     """The label of the nearest session. Further parameters go to `KNeighborsClassifier`."""
-    from sklearn.neighbors import KNeighborsClassifier
+    from streamgauge.logs.models.tied_votes import TiedNeighbours
 
-    return Estimator(KNeighborsClassifier(**{"n_neighbors": 1} | parameters), encoding)
+    return Estimator(TiedNeighbours(**{"n_neighbors": 1} | parameters), encoding)
 
 
 def slfn(encoding: str | Embed = "counts", seed: int = 0, **parameters: Any) -> Estimator:

@@ -14,7 +14,7 @@ from streamgauge.logs.parsing import json_lines
 from streamgauge.logs.parsing.formats import FORMATS, Format, TextLayout, format_of
 from streamgauge.logs.parsing.spans import Spans, decode
 
-_SAMPLE = 500  # Lines that the guess goes by, less indented and blank ones.
+SAMPLE = 500  # Lines that the guess goes by, less indented and blank ones.
 _STAMPED = 0.2  # The share of them that must start with a time. The others may be from traces.
 _NEAR = 100  # A time starts within this many characters,
 _BEFORE = 6  # and after at most this many fields.
@@ -79,7 +79,7 @@ def guess_format(head: bytes) -> str | None:
     """
     filled = [line.rstrip() for line in decode(head).split("\n") if line.strip()]
     lines = [line for line in filled if not line.startswith(("\t", "  "))] or filled
-    lines = [line.lstrip() for line in lines[:_SAMPLE]]
+    lines = [line.lstrip() for line in lines[:SAMPLE]]
     if pattern := json_lines.guess_pattern(lines):
         return pattern
     stamped = [line for line in lines if _STAMP.search(line, 0, 2 * _NEAR)] or lines

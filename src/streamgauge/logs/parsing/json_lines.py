@@ -82,7 +82,8 @@ class JsonLayout:
                     found = [old or _value(e, name) for old, e in zip(found, entries, strict=True)]
             return found
 
-        rows, exceptions = [], {}
+        rows: list[int] = []
+        exceptions = {}
         messages, traces = column("content"), column("trace")
         for row, entry in enumerate(parsed):
             if entry is None:

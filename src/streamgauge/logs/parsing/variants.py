@@ -54,8 +54,8 @@ class EventTable(NamedTuple):
     @classmethod
     def from_saved(cls, saved: dict[str, NDArray[Any]], events: int) -> "EventTable":
         table = cls(**saved)
-        for found, expected in zip(table, cls.of(events), strict=True):
-            if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+        for name, expected in cls.of(events)._asdict().items():
+            if (saved[name].shape, saved[name].dtype) != (expected.shape, expected.dtype):
                 raise ValueError("the events do not line up")
         for ids, lowest in ((table.template, 0), (table.successor, 0), (table.variants, UNKNOWN)):
             if ((ids < lowest) | (ids >= events)).any():

@@ -1,0 +1,129 @@
+"""`logs --follow` and `--alerts`, through the command. The logs are synthetic."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+
+import pytest
+
+import streamgauge as sg
+from streamgauge.experiments.logs.follow import FollowedLog
+from streamgauge.experiments.logs.specs import model_spec
+from streamgauge.logs import ReadingOptions
+from streamgauge.sources.live.follow import Block
+from tests.test_log_layouts import JAVA, line
+
+COMMAND = [sys.executable, "-m", "streamgauge", "logs"]
+NEWS = {
+    250: "disk is read only",
+    251: "disk is read only",
+    260: "Request 1 failed\n" + JAVA.format("a.GoneError")[:-1],
+}
+
+
+def text(start, stop):
+    usual = "Request 2 failed\n" + JAVA.format("a.BusyError")[:-1]
+    return "".join(
+        line(i, message=NEWS.get(i, usual if i % 50 == 7 else None)) for i in range(start, stop)
+    )
+
+
+def written(path):
+    return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
+
+
+def until(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@contextmanager
+def following(folder, *options):
+    arguments = [*COMMAND, "a.log", "--follow", "--alerts", "alerts.jsonl", *options]
+    with subprocess.Popen(
+        arguments, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_file_and_a_pipe_give_the_same_alerts_and_incidents_are_scored(tmp_path):
+    (tmp_path / "a.log").write_text(text(0, 300))
+    (tmp_path / "incidents.csv").write_text("start,end\n2025-03-14 00:15:40,2025-03-14 00:16:00\n")
+    whole = [*COMMAND, "a.log", "--train", "150", "--alerts", "whole.jsonl"]
+    live = [
+        *COMMAND,
+        "-",
+        "--follow",
+        "--train",
+        "150",
+        "--alerts",
+        "live.jsonl",
+        "--labels",
+        "incidents.csv",
+    ]
+    subprocess.run(whole, cwd=tmp_path, check=True, capture_output=True)
+    out = subprocess.run(
+        live, cwd=tmp_path, check=True, capture_output=True, text=True, input=text(0, 300)
+    ).stdout
+    alerts, last = written(tmp_path / "live.jsonl"), json.loads(out.splitlines()[-1])
+    assert alerts == written(tmp_path / "whole.jsonl")
+    assert [(a["time"][:19], a["key"], a["lines"][0], a["detector"]) for a in alerts] == [
+        ("2025-03-14T00:15:50", "disk is read only", 266, "novel"),
+        ("2025-03-14T00:16:40", "Request <*> failed [a.GoneError]", 279, "novel"),
+    ]
+    assert alerts[0]["reasons"][0]["why"] == "in no normal session"
+    assert [last["incidents"][name] for name in ("count", "caught", "false_alerts")] == [1, 1, 1]
+
+
+def test_it_goes_on_through_a_restart_and_a_rotation_and_silence_closes_a_window(tmp_path):
+    log, alerts = tmp_path / "a.log", tmp_path / "alerts.jsonl"
+    log.write_text(text(0, 252))
+    options = "--checkpoint", "state.sg", "--window", "2s", "--prometheus", "0"
+    with following(tmp_path, *options) as process:
+        port = int(process.stderr.readline().split()[-1])
+        until(lambda: written(alerts), process)
+
+        def scraped():
+            with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as answer:
+                return b'streamgauge_alerts_total{detector="novel"} 1.0' in answer.read()
+
+        until(scraped, process)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 0
+    log.rename(tmp_path / "a.log.1")
+    log.write_text(text(252, 261))
+    with following(tmp_path, *options) as process:
+        until(lambda: len(written(alerts)) > 1, process)
+    assert [alert["session"] for alert in written(alerts)] == ["line 266", "line 12"]
+
+
+def followed(**options):
+    return FollowedLog(ReadingOptions(**options), model_spec("novel"), 10, None, lambda _: None)
+
+
+def test_keyed_sessions_alert_under_their_keys_and_unfit_lines_are_reported():
+    log = followed(format="<Timestamp> <Job> <Content>", key="<Job>", idle="5s")
+    lines = [
+        f"{100 + 2 * i} job{i // 2} {'lost' if i == 15 else ['open', 'shut'][i % 2]}\n"
+        for i in range(20)
+    ]
+    batch, faults = log.read(Block("".join(["hello\n", *lines]).encode(), 1, 21), last=True)
+    assert batch.keys.filter(batch.alarms == 1).to_pylist() == ["job7"]
+    assert (len(batch), list(faults)) == (6, [1])
+
+
+def test_wrong_settings_are_refused():
+    with pytest.raises(sg.UsageError, match="need --idle"):
+        followed(format="hdfs")
+    with pytest.raises(sg.UsageError, match="another --window"):
+        followed(window="5m").resume(followed().to_saved())
