@@ -64,11 +64,11 @@ _AVAILABLE = (
 _NUMPY_NUMBERS = (np.float64, np.int64, np.float32, np.int32, np.int8, np.uint8)
 _NUMPY_NUMBER_COUNT = len(_NUMPY_NUMBERS)
 _KNOWN = {
-    **{str(value): value for value in (None, False, True, "__get__", "__set__", "__delete__")},
-    **{kind.__name__: kind for kind in (int, float, tuple, list, dict, np.ndarray)},
+    **{str(value): value for value in (None, True, "__get__", "__set__", "__delete__")},
+    **{kind.__name__: kind for kind in (bool, int, float, tuple, list, dict, np.ndarray)},
     "float64": np.float64,
     "int32": np.int32,
-    "False_": np.False_,
+    "bool_": np.bool_,
     "True_": np.True_,
 }
 
@@ -221,18 +221,17 @@ def is_float(ref: Ref) -> bool:
 @inline
 def number(ref: Ref) -> float:
     """The value of a bool, int or float, or of a common NumPy scalar. NaN for anything else."""
-    kind, true = _words(ref)[_TYPE], ref == _known("True")
-    if true | (ref == _known("False")):  # One branch for both: labels are hard to predict.
-        return 1.0 if true else 0.0
+    kind = _words(ref)[_TYPE]
+    if kind == _known("bool"):
+        return float(int(ref == _known("True")))
     if kind == _known("float"):
         return float(_pointer(ref + _VALUE * _WORD, np.float64)[0])
     if kind == _known("int"):
         overflow = _stack(1)
         whole = _int_value(ref, overflow)
         return math.nan if _pointer(overflow, np.intc)[0] else float(whole)
-    true = ref == _known("True_")
-    if true | (ref == _known("False_")):
-        return 1.0 if true else 0.0
+    if kind == _known("bool_"):
+        return float(int(ref == _known("True_")))
     for i in range(_NUMPY_NUMBER_COUNT):
         if kind == _table("streamgauge.numbers")[i]:
             return float(_float_value(ref))
