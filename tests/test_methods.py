@@ -298,6 +298,10 @@ def _sum(room, x):
     return new((values[0] + values[len(values) - 1], True))
 
 
+def _features(room, keys, x):
+    return new(True) if _methods.read_features(x, keys, floats(room)) else DECLINED
+
+
 def _ask(other, keys, name, x):
     event = picked(x, keys)
     if event in (DECLINED, FAILED):
@@ -318,6 +322,10 @@ class Probe:
 
     @_methods.compiled(_ask, "other", "keys", constants=("hear",))
     def ask(self, x):
+        return "plain"
+
+    @_methods.compiled(_features, "room", "keys")
+    def features(self, x):
         return "plain"
 
     def hear(self, event):
@@ -347,6 +355,21 @@ def test_only_arrays_that_can_be_used_in_place_are():
     assert math.isnan(probe.sum(math.nan)[0])
     with pytest.raises(ValueError, match="below zero"):
         probe.sum(-1)
+
+
+@compiling
+def test_a_dicts_numbers_are_read_into_an_array():
+    probe = Probe()
+    probe.room, probe.keys = np.zeros(2), ("b", "a")
+    assert probe.features({"a": 1, "b": math.nan, "c": None}) is True
+    assert probe.room.tolist() == pytest.approx([math.nan, 1], nan_ok=True)
+    for x in [{}, {"b": 2}, {"a": "1", "b": 2}, [1, 2]]:
+        assert probe.features(x) == "plain"
+    for probe.keys in [None, ("a",), ["b", "a"], ("a", [])]:
+        assert probe.features({"a": 1, "b": 2}) == "plain"
+    probe.room, probe.keys = np.zeros(1), None
+    assert probe.features({}) == probe.features({"a": 1, "b": 2}) == "plain"
+    assert (probe.features({"any": 7}), probe.room[0]) == (True, 7)
 
 
 @compiling

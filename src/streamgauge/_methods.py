@@ -102,7 +102,8 @@ _fill_tuple = _api("PyTuple_SetItem", types.intc, _W, _W, _W)
 _list_size = _api("PyList_Size", _W, _W)
 _list_item = _api("PyList_GetItem", _W, _W, _W)
 _dict_size = _api("PyDict_Size", _W, _W)
-_dict_item = _api("PyDict_GetItem", _W, _W, _W)
+_dict_item = _api("PyDict_GetItemWithError", _W, _W, _W)
+_clear_error = _api("PyErr_Clear", types.void)
 _dict_next = _api("PyDict_Next", types.intc, _W, _W, _W, _W)
 _call = _api("PyObject_Vectorcall", _W, _W, _W, _W, _W)
 _call_method = _api("PyObject_VectorcallMethod", _W, _W, _W, _W, _W)
@@ -274,6 +275,29 @@ def int32_rows(ref: Ref, columns: int) -> Any:
 
 
 @inline
+def _read_number(ref: Ref, out: Any, i: int) -> bool:
+    out[i] = number(ref)
+    return not math.isnan(out[i]) or is_float(ref)
+
+
+@inline
+def _first_value(ref: Ref) -> Ref:
+    place = _stack(2)  # Where the walk through the dict stands, and the value there.
+    _words(place)[0] = 0
+    _dict_next(ref, place, 0, place + _WORD)
+    return Ref(_words(place)[1])
+
+
+@inline
+def _value_under(ref: Ref, key: Ref) -> Ref:
+    """A dict's value, or 0. If looking it up raised, the plain method will raise again."""
+    value = _dict_item(ref, key)
+    if not value:
+        _clear_error()
+    return Ref(value)
+
+
+@inline
 def read_numbers(ref: Ref, out: Any) -> bool:
     """Fill `out` from a tuple, list or float64 array of its length, or from a lone number.
 
@@ -290,8 +314,26 @@ def read_numbers(ref: Ref, out: Any) -> bool:
         return False
     for i in range(len(out)):
         item = _tuple_item(ref, i) if is_tuple else _list_item(ref, i) if is_list else ref
-        out[i] = number(item)
-        if math.isnan(out[i]) and not is_float(item):
+        if not _read_number(item, out, i):
+            return False
+    return True
+
+
+@inline
+def read_features(ref: Ref, keys: Ref, out: Any) -> bool:
+    """As `read_numbers`, from a dict's values under a tuple of `keys`, or its only one if None.
+
+    A key's `__hash__` or `__eq__` may run any Python code, so `out` must lie in a slot's value.
+    """
+    if _words(ref)[_TYPE] != _known("dict"):
+        return False
+    if is_none(keys):
+        return len(out) == 1 and _dict_size(ref) == 1 and _read_number(_first_value(ref), out, 0)
+    if _words(keys)[_TYPE] != _known("tuple") or _tuple_size(keys) != len(out):
+        return False
+    for i in range(len(out)):
+        value = _value_under(ref, _tuple_item(keys, i))
+        if not value or not _read_number(value, out, i):
             return False
     return True
 
@@ -305,17 +347,15 @@ def picked(ref: Ref, keys: Ref) -> Ref:
     if _words(ref)[_TYPE] != _known("dict"):
         return DECLINED
     if is_none(keys) and _dict_size(ref) == 1:
-        place = _stack(2)  # Where the walk through the dict stands, and the value there.
-        _words(place)[0] = 0
-        _dict_next(ref, place, 0, place + _WORD)
-        _keep(_words(place)[1])
-        return Ref(_words(place)[1])
+        only = _first_value(ref)
+        _keep(only)
+        return only
     if _words(keys)[_TYPE] != _known("tuple"):
         return DECLINED
     size = _tuple_size(keys)
     values = _new_tuple(size)
     for i in range(size if values else 0):
-        value = _dict_item(ref, _tuple_item(keys, i))
+        value = _value_under(ref, _tuple_item(keys, i))
         if not value:
             release(values)
             return DECLINED
