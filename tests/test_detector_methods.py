@@ -128,7 +128,7 @@ def test_objects_that_were_never_made_properly_raise():
     Gaussian().step(1.0), sgr.Gaussian().learn_one({"a": 1.0})
     assert str(inspect.signature(Gaussian().step)).count("learn") == 1
     assert Gaussian.__new__(Gaussian).step(1.0) == (0, False)
-    for unmade in (object.__new__(Gaussian), object.__new__(sgr.Gaussian), Detector()):
+    for unmade in (object.__new__(Gaussian), object.__new__(sgr.Gaussian)):
         with pytest.raises(AttributeError):
             unmade.learn_one({"a": 1.0} if isinstance(unmade, sgr.Gaussian) else 1.0)
     with pytest.raises((TypeError, AttributeError)):

@@ -211,6 +211,24 @@ def test_what_is_no_detector_is_refused(given):
         specs.like(given)
 
 
+def test_a_kernel_that_cannot_run_is_refused():
+    class Misspelt(Jumps):
+        @staticmethod
+        @njit
+        def kernel(parameters, tables, state, values, scores, alarms, causes, learn):
+            scores[0] = parameters.limt
+
+    for detector, message in [(Detector(), "needs a `kernel`"), (Misspelt(), "compiled.*limt")]:
+        with pytest.raises(sg.UsageError, match=message):
+            detector.run([1.0])
+
+
+@pytest.mark.parametrize("name", ["DBSCAN", "LogisticRegression"])
+def test_an_estimator_that_finds_no_outliers_is_refused(name):
+    with pytest.raises(sg.UsageError, match=r"cannot score new events|learns from labels"):
+        specs.parse(f"sklearn:{name}")
+
+
 def test_a_model_on_windows_equals_scikit_learn_by_hand():
     spec = specs.parse("sklearn:IsolationForest:n_estimators=10,window=4", seed=3)
     windows = sliding_window_view((VALUES - VALUES[:200].mean()) / VALUES[:200].std(), 4)

@@ -201,7 +201,8 @@ class Detector:
                 numbers[field.name] = int(value)
             elif isinstance(value, Real):
                 numbers[field.name] = float(value)
-        return Program(type(self).kernel, numbers, _flat(self.new_tables(width), "new_tables"))
+        function: Any = getattr(type(self), "kernel", None)
+        return Program(function, numbers, _flat(self.new_tables(width), "new_tables"))
 
     def fresh_state(self, width: int) -> Floats:
         """`new_state`, checked."""

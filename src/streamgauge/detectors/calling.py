@@ -19,7 +19,9 @@ from numba.extending import overload
 from numpy.typing import DTypeLike, NDArray
 
 from streamgauge._arrays import Bools, Floats
-from streamgauge._jit import inline, kernel, primitive
+from streamgauge._errors import UsageError
+from streamgauge._jit import COMPILING, inline, kernel, primitive
+from streamgauge._user_code import blaming
 from streamgauge.detectors.buffers import emit_array
 
 Causes = NDArray[np.int32]  # (n, MAX_CAUSES): column numbers, the strongest first, and then -1.
@@ -58,17 +60,20 @@ class Program:
 
 @functools.lru_cache(maxsize=256)
 def _link(dispatcher: Any, names: tuple[str, ...], kinds: tuple[type, ...]) -> tuple[Any, int]:
-    """The dtype of these parameters, and the kernel's address. That is 0 for plain Python."""
+    """The dtype of these parameters, and the kernel's address. That is 0 with the JIT off."""
     fields = list(zip(names, kinds, strict=True)) or [("none", bool)]
     dtype = np.dtype((np.record, fields), align=True)
-    if not hasattr(dispatcher, "overloads"):  # As with NUMBA_DISABLE_JIT.
+    if not COMPILING:
         return dtype, 0
+    if not hasattr(dispatcher, "overloads"):
+        raise UsageError("a Detector needs a `kernel` that is compiled with `numba.njit`")
     arguments = (numba.from_dtype(dtype), *_ARRAYS, types.int64)
     if arguments not in dispatcher.overloads:
-        dispatcher.compile(arguments)
+        with blaming(f"{dispatcher.__qualname__} cannot be compiled"):
+            dispatcher.compile(arguments)
     compiled = dispatcher.overloads[arguments]
     if compiled.signature.return_type != types.none:
-        raise TypeError("a detector's kernel fills in `scores` and `alarms`, and returns nothing")
+        raise UsageError("a detector's kernel fills in `scores` and `alarms`, and returns nothing")
     return dtype, int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 

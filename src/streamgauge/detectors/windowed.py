@@ -1,5 +1,6 @@
 """A scikit-learn or PyOD model as a detector, on sliding windows of a series."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from streamgauge._arrays import Floats
 from streamgauge._errors import DataError, UsageError
+from streamgauge._user_code import keywords
 from streamgauge.detectors import top_scores
 from streamgauge.detectors.adapters import NO_SCORE, Adapter, Present
 from streamgauge.detectors.base import Detection
@@ -57,6 +59,8 @@ class Windowed(Adapter):
         for name in getattr(self._copy, "get_params", dict)():
             if name.rpartition("__")[2] == "novelty":  # Or LocalOutlierFactor scores nothing new.
                 self._copy.set_params(**{name: True})
+        if keywords(self._copy.fit).get("y") is inspect.Parameter.empty:
+            raise UsageError(f"{type(model).__name__} learns from labels; give an outlier detector")
         self._decides = hasattr(self._copy, "decision_function")
         if not (self._decides or hasattr(self._copy, "score_samples")):
             raise UsageError(

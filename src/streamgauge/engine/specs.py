@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamgauge._errors import DataError, UsageError
-from streamgauge._user_code import Reference, blaming, keywords
+from streamgauge._user_code import Reference, blaming
 from streamgauge.detectors import BY_NAME, Detector
 from streamgauge.detectors.adapters import Adapter
 from streamgauge.detectors.windowed import Windowed
@@ -145,9 +145,22 @@ class SpecText(NamedTuple):
         cls, _, after = rest.partition(":")
         return SpecText(name, "", rest) if "=" in cls else SpecText(name, cls.strip(), after)
 
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each key and the text of its value, unchecked."""
+        parts = (setting.partition("=") for setting in _COMMAS.split(self.rest) if setting)
+        return [(key.strip(), value.strip()) for key, _, value in parts]
+
     def settings(self, accepts: Sequence[str] | None) -> dict[str, Any]:
         """The values by key. Only keys that it `accepts` are taken, or any if that is None."""
-        return read_settings(self.cls or self.name, self.rest, accepts)
+        name, settings = self.cls or self.name, {}
+        for key, value in self.pairs():
+            if not value or (accepts is not None and key not in accepts):
+                keys = "" if accepts is None else f", with keys: {', '.join(accepts) or 'none'}"
+                raise UsageError(f"{name} has no setting {key!r}; give key=value{keys}")
+            if key in settings:
+                raise UsageError(f"{name} is given {key} twice")
+            settings[key] = literal(value)
+        return settings
 
 
 def literal(text: str) -> Any:
@@ -162,20 +175,6 @@ def literal(text: str) -> Any:
 def check_seeds(seeds: int) -> None:
     if not 1 <= seeds <= MAX_SEEDS:
         raise UsageError(f"the number of seeds must be from 1 to {MAX_SEEDS}, not {seeds}")
-
-
-def read_settings(name: str, text: str, accepts: Sequence[str] | None) -> dict[str, Any]:
-    """`key=value,...` for the detector `name`, which `accepts` those keys, or any if None."""
-    settings = {}
-    for setting in filter(None, _COMMAS.split(text)):
-        key, _, value = (part.strip() for part in setting.partition("="))
-        if not value or (accepts is not None and key not in accepts):
-            keys = "" if accepts is None else f", with keys: {', '.join(accepts) or 'none'}"
-            raise UsageError(f"{name} has no setting {key!r}; give key=value{keys}")
-        if key in settings:
-            raise UsageError(f"{name} is given {key} twice")
-        settings[key] = literal(value)
-    return settings
 
 
 def parse(text: str, seed: int = 0) -> Spec:
@@ -232,14 +231,9 @@ def named_apart(specs: Sequence[Spec]) -> list[Spec]:
     return renamed
 
 
-def of_class(name: str, cls: type[Detector]) -> Spec:
-    return Spec(name, cls, list(keywords(cls)))
-
-
 def default_detector(width: int, seed: int = 0) -> Spec:
     """Our best detector for one series, or for several columns."""
-    several = "shape" if "shape" in BY_NAME else "hst"
-    return parse("novelty" if width == 1 else several, seed)
+    return parse("novelty" if width == 1 else "shape", seed)
 
 
 def sklearn_class(name: str) -> Any:
@@ -257,7 +251,7 @@ def _spec(name: str, source: Any, seed: int, text: SpecText) -> Spec:
     target = makers.loaded(source)
     own = makers.own_settings(target)
     takes_any = makers.makes(target) and inspect.getfullargspec(target).varkw is not None
-    given = {key: value for key, value in text.settings(None).items() if takes_any or key in own}
+    given = {key: literal(v) for key, v in text.pairs() if v and (takes_any or key in own)}
     with blaming(name):
         model = makers.instance(target, given)
     added = makers.added_settings(model, own)
