@@ -4,25 +4,21 @@ Numba cannot cache a loop that takes a function as an argument. An address is on
 the loops over batches, keys and lone events are compiled once and serve every detector.
 """
 
-import ctypes
 import functools
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
-from numba.extending import overload
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from streamgauge._arrays import Bools, Floats
 from streamgauge._errors import UsageError
-from streamgauge._jit import COMPILING, inline, kernel, primitive
+from streamgauge._jit import COMPILING, kernel
 from streamgauge._user_code import blaming
-from streamgauge.detectors.buffers import emit_array
+from streamgauge.detectors.buffers import array_at, present, stands_for
 
 Causes = NDArray[np.int32]  # (n, MAX_CAUSES): column numbers, the strongest first, and then -1.
 Handle = tuple[Any, Any, Floats]  # The addresses of a kernel and of its parameters; its tables.
@@ -82,90 +78,26 @@ def call(code: Any, parameters: Any, arrays: tuple[NDArray[Any], ...], learn: in
     code(parameters, *arrays, learn)
 
 
-@overload(call, strict=False, jit_options={"forceinline": True})
-def _compile_call(code: Any, parameters: Any, arrays: Any, learn: Any) -> Any:
-    return lambda code, parameters, arrays, learn: _call(code, parameters, arrays, learn)
+def _call_signature(code: Any, parameters: Any, arrays: Any, learn: Any) -> Any:
+    return types.none(types.intp, types.intp, arrays, types.int64)
 
 
-@primitive
-def _call(_: Any, code: Any, parameters: Any, arrays: Any, learn: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kinds = (types.voidptr, *_ARRAYS, types.int64)  # Numba passes a record as a pointer.
-        given = [builder.inttoptr(args[1], cgutils.voidptr_t)]
-        for kind, value in zip(_ARRAYS, cgutils.unpack_tuple(builder, args[2]), strict=True):
-            array = context.make_array(kind)(context, builder, value)
-            array.meminfo = array.meminfo.type(None)  # Lent, so threads share no reference count.
-            given.append(array._getvalue())
-        function = context.call_conv.get_function_type(types.none, kinds)
-        callee = builder.inttoptr(args[0], function.as_pointer())
-        status, _ = context.call_conv.call_function(
-            builder, callee, types.none, kinds, [*given, args[3]]
-        )
-        with cgutils.if_unlikely(builder, status.is_error):
-            context.call_conv.return_status_propagate(builder, status)
-        return context.get_dummy_value()
-
-    return types.none(types.intp, types.intp, arrays, types.int64), emit
-
-
-def array_at(address: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """The array at `address`, which the caller keeps alive."""
-    memory: Any = ctypes.c_byte * (math.prod(shape) * np.dtype(dtype).itemsize)
-    return np.ndarray(shape, dtype, memory.from_address(int(address)))
-
-
-@overload(array_at, strict=False, jit_options={"forceinline": True})
-def _compile_array_at(address: Any, shape: Any, dtype: Any) -> Any:
-    return lambda address, shape, dtype: _array_at(address, shape, dtype)
-
-
-@primitive
-def _array_at(_: Any, address: Any, shape: Any, dtype: Any) -> Any:
-    kind = types.Array(dtype.dtype, len(shape), "C")
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = builder.inttoptr(args[0], cgutils.voidptr_t)
-        return emit_array(context, builder, kind, data, args[1], None)
-
-    return kind(types.intp, types.UniTuple(types.intp, len(shape)), dtype), emit
-
-
-def prefetch(address: int) -> None:
-    """Have the processor start to load the memory at `address`, which need not be valid."""
-
-
-@overload(prefetch, strict=False, jit_options={"forceinline": True})
-def _compile_prefetch(address: Any) -> Any:
-    return lambda address: _prefetch(address)
-
-
-@primitive
-def _prefetch(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # For writing, into every cache, as data.
-        given = [builder.inttoptr(args[0], cgutils.voidptr_t), *map(cgutils.int32_t, (1, 3, 1))]
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in given])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), given
-        )
-        return context.get_dummy_value()
-
-    return types.none(types.intp), emit
-
-
-@inline
-def lent(array: NDArray[Any]) -> NDArray[Any]:
-    """A contiguous array that outlives its uses. The compiler then counts no references to it."""
-    return array_at(array.ctypes.data, array.shape, array.dtype)
-
-
-@inline
-def present(values: Floats, i: int) -> bool:
-    """Whether every column of event `i` is finite."""
-    finite = True
-    for j in range(values.shape[1]):
-        finite &= abs(values[i, j]) < np.inf
-    return finite
+@stands_for(call, _call_signature)
+def _call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kinds = (types.voidptr, *_ARRAYS, types.int64)  # Numba passes a record as a pointer.
+    given = [builder.inttoptr(args[1], cgutils.voidptr_t)]
+    for kind, value in zip(_ARRAYS, cgutils.unpack_tuple(builder, args[2]), strict=True):
+        array = context.make_array(kind)(context, builder, value)
+        array.meminfo = array.meminfo.type(None)  # Lent, so threads share no reference count.
+        given.append(array._getvalue())
+    function = context.call_conv.get_function_type(types.none, kinds)
+    callee = builder.inttoptr(args[0], function.as_pointer())
+    status, _ = context.call_conv.call_function(
+        builder, callee, types.none, kinds, [*given, args[3]]
+    )
+    with cgutils.if_unlikely(builder, status.is_error):
+        context.call_conv.return_status_propagate(builder, status)
+    return context.get_dummy_value()
 
 
 @kernel

@@ -8,8 +8,8 @@ from streamgauge._arrays import Bools, Floats
 from streamgauge._jit import kernel
 from streamgauge.detectors import moments
 from streamgauge.detectors.base import MAX_WINDOW, Detector
-from streamgauge.detectors.buffers import pack, take
-from streamgauge.detectors.calling import CONFIRM, Causes, lent
+from streamgauge.detectors.buffers import lent, pack, take
+from streamgauge.detectors.calling import CONFIRM, Causes
 
 
 @kernel

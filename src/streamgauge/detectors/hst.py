@@ -15,8 +15,8 @@ from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._errors import UsageError
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors.base import MAX_WINDOW, Detector
-from streamgauge.detectors.buffers import pack, take
-from streamgauge.detectors.calling import CONFIRM, Causes, lent
+from streamgauge.detectors.buffers import lent, pack, take
+from streamgauge.detectors.calling import CONFIRM, Causes
 from streamgauge.detectors.forest import Forest, descend, grow
 
 _SPARSE = 0.1  # A path ends at a node that holds less than this share of a window.

@@ -17,17 +17,14 @@ from streamgauge._jit import THREADS, brief, kernel
 from streamgauge._keys import KeyTable, as_key, distinct
 from streamgauge.detectors import base
 from streamgauge.detectors.base import Detection, Detector, Explanation
+from streamgauge.detectors.buffers import array_at, lent, prefetch, present
 from streamgauge.detectors.calling import (
     MAX_CAUSES,
     STEP,
     Causes,
     Handle,
     Program,
-    array_at,
     call,
-    lent,
-    prefetch,
-    present,
 )
 
 _BLOCK = 1 << 19  # Values a kernel call. The more events a key has in one, the fewer cache misses.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgauge._arrays import Floats
-from streamgauge._jit import inline
+from streamgauge._jit import inline, kernel
 from streamgauge.detectors.buffers import take
 
 _LARGEST = 1e290  # Sums stay finite below this.
@@ -76,7 +76,7 @@ def _scale(m: Moments) -> float:
     return 1.0 if m.squares >= 0 else _SCALE if m.high - m.low < 1 else 1 / _SCALE
 
 
-@inline
+@kernel
 def _scaled_squares(a: Moments, b: Moments, span: float) -> float:
     """`join`'s sum of squares, right even if values lie very near together or very far apart."""
     scale = _SCALE if span < _SMALL else 1 / _SCALE if span > _LARGE else 1.0

@@ -17,8 +17,8 @@ from streamgauge._errors import DataError
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors import draws, moments
 from streamgauge.detectors.base import MAX_WINDOW, Detector
-from streamgauge.detectors.buffers import pack, take
-from streamgauge.detectors.calling import CONFIRM, Causes, lent
+from streamgauge.detectors.buffers import lent, pack, take
+from streamgauge.detectors.calling import CONFIRM, Causes
 from streamgauge.detectors.moments import Moments
 
 _SEEN, _NEURONS = 0, 1  # In `counters`.

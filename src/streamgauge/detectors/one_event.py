@@ -13,8 +13,8 @@ import numpy as np
 from streamgauge._arrays import Floats
 from streamgauge._jit import inline
 from streamgauge._methods import DECLINED, Ref, floats, new, number, read_numbers
-from streamgauge.detectors.buffers import pack
-from streamgauge.detectors.calling import CONFIRM, MAX_CAUSES, PEEK, STEP, Program, array_at, call
+from streamgauge.detectors.buffers import array_at, pack
+from streamgauge.detectors.calling import CONFIRM, MAX_CAUSES, PEEK, STEP, Program, call
 
 # The words of a desk. The event that was last scored follows them, and then the one being read.
 _CODE, _PARAMETERS, _TABLES, _TABLES_SIZE, _STATE, _STATE_SIZE, _PEEKED = range(7)
