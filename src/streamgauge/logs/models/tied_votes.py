@@ -1,8 +1,10 @@
 """Nearest neighbours whose answer does not depend on which of several equally near is taken."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.metrics import pairwise_distances_chunked
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -28,7 +30,11 @@ class TiedNeighbours(KNeighborsClassifier):  # type: ignore[misc]
         super().fit(X, y)
         if self.n_neighbors > len(y):
             raise ValueError(f"n_neighbors is {self.n_neighbors}, and there are {len(y)} sessions")
-        self.rows_, self.members_ = X, np.equal.outer(y, self.classes_).astype(float)
+        # Most sessions repeat another, so each different row is measured once.
+        X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+        _, firsts, copies = np.unique(_numbered(X), return_index=True, return_inverse=True)
+        self.rows_ = X[firsts]
+        self.members_ = np.array([np.bincount(copies, np.equal(y, c)) for c in self.classes_])
         return self
 
     def predict(self, X: Any) -> Any:
@@ -46,15 +52,35 @@ class TiedNeighbours(KNeighborsClassifier):  # type: ignore[misc]
         return np.vstack(list(shares))
 
     def _vote(self, distances: Floats) -> Floats:
-        last = np.partition(distances, self.n_neighbors - 1)[:, [self.n_neighbors - 1]]
+        sizes = self.members_.sum(axis=0)
+        last = _kth_least(distances, sizes, self.n_neighbors)
         margin = _ROUNDING * (1 + last)
-        rows, voters = np.nonzero(distances <= last + margin)
+        rows, voters = np.nonzero(distances <= (last + margin)[:, None])
         near = distances[rows, voters]
-        tied = near >= (last - margin)[rows, 0]
-        places_left = self.n_neighbors - np.bincount(rows, ~tied)
-        weights = np.where(tied, (places_left / np.bincount(rows, tied))[rows], 1.0)
+        tied = near >= (last - margin)[rows]
+        places_left = self.n_neighbors - np.bincount(rows, sizes[voters] * ~tied)
+        weights = np.where(tied, (places_left / np.bincount(rows, sizes[voters] * tied))[rows], 1.0)
         if self.weights == "distance":
             weights /= np.maximum(near, _ROUNDING)
-        votes = np.column_stack([np.bincount(rows, weights * of[voters]) for of in self.members_.T])
+        votes = np.column_stack([np.bincount(rows, weights * of[voters]) for of in self.members_])
         # Rounded, so that the order of a sum cannot tip an even vote.
         return np.asarray(votes / votes.sum(axis=1, keepdims=True)).round(12)
+
+
+def _kth_least(distances: Floats, sizes: Floats, k: int) -> Floats:
+    """Of each row, where a column stands for `sizes` equal ones."""
+    least = distances.argpartition(min(k, len(sizes)) - 1)[:, :k]
+    least = np.take_along_axis(least, np.take_along_axis(distances, least, 1).argsort(), 1)
+    rows = np.arange(len(distances))
+    return distances[rows, least[rows, (sizes[least].cumsum(axis=1) >= k).argmax(axis=1)]]
+
+
+def _numbered(matrix: Any) -> list[int]:
+    """A number for each row, the same for equal rows."""
+    if sparse.issparse(matrix):
+        spans = (slice(*ends) for ends in pairwise(matrix.indptr.tolist()))
+        keys = (matrix.indices[span].tobytes() + matrix.data[span].tobytes() for span in spans)
+    else:
+        keys = (row.tobytes() for row in matrix)
+    numbers: dict[bytes, int] = {}
+    return [numbers.setdefault(key, len(numbers)) for key in keys]
