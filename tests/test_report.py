@@ -141,12 +141,13 @@ def test_a_tuned_run_shows_its_record(command, show):
 
 def test_the_chosen_metric_drives_the_finding_the_verdicts_and_the_streams(show):
     page = show(fleet())
-    assert texts(page, ".finding:visible b") == [
-        "keen leads the detectors with mean Event F1 0.625."
-    ]
+    assert (
+        "keen leads the detectors with mean Event F1 0.625." in texts(page, ".finding:visible")[0]
+    )
     assert texts(page, ".meaning:visible")[0].startswith("Event F1 wants one alarm")
     assert texts(page, "#streams tbody td:first-child")[:2] == ["host-5", "host-0"]
     page.get_by_label("Metric").select_option("FPR")  # The record has no comparisons by it.
+    assert "leads the detectors with mean FPR 0.001." in texts(page, ".finding:visible")[0]
     assert texts(page, ".meaning:visible")[0].endswith("Lower is better.")
     assert texts(page, ".board:visible .figure b")[-1] == "1.000"  # Always alarming comes last.
     row = texts(page, "#verdicts td:visible")[4:8]
@@ -465,7 +466,7 @@ def test_a_lone_tuned_stream_shades_the_part_it_was_tuned_on(command, show, tmp_
     (tmp_path / "two.csv").write_text("\n".join(["a,b,label", *lines]))
     command("run", "two.csv", "-d", "hst", "--grid", "trees=5,10")
     page = show()
-    assert texts(page, ".lane .name")[2:] == ["hst"]
+    assert texts(page, ".lane .name") == ["a", "b", "hst"]
     assert page.locator(".tuning").first.evaluate("part => part.getBBox().width") == 500
     spans = page.locator(".spans").first.get_attribute("d")
     assert spans == "M100 0h1v100h-1zM700 0h1v100h-1z"

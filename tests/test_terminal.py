@@ -28,10 +28,10 @@ def rows_of(record, title, medium="file"):
 def test_the_finding_comes_first_and_a_fleet_fits_on_two_screens():
     lines = shown(fleet(hosts=2000)).splitlines()
     assert lines[:3] == [
+        "keen caught 2,000 of 4,000 incidents, for 0.9 false alerts a key a day (3 in all), "
+        "after a median of 7.5 min.",
         "keen leads the detectors with mean Event F1 0.666.",
         "That is better than noisy (0.500) and better than the baseline always (0.033).",
-        "keen caught 2,000 of 4,000 incidents, after a median of 7.5 min, with 3 false alerts "
-        "(0.9 a key a day).",
     ]
     assert lines[4] == "fleet: 2,000 streams by host, 1,200,000 events, 20,000 anomalous"
     assert lines[lines.index("Worst streams of keen") + 4].split() == ["host-5", "0.333", *"139"]
@@ -44,9 +44,13 @@ def test_the_finding_does_not_depend_on_the_order_of_the_detectors():
         if pair["second"] == "noisy":
             pair |= {"first": "noisy", "second": "keen", "verdict": "worse"}
     record["results"][0]["causal"] = False
-    first, second, _ = leading_finding(record)
+    _, first, second = leading_finding(record)
     assert first.startswith("keen (not causal) leads")
     assert second.startswith("That is better than noisy")
+
+
+def test_a_lead_within_noise_says_on_how_many_streams_it_holds():
+    assert "within noise of noisy (0.500, beaten on 7 of 8 streams)" in leading_finding(fleet())[2]
 
 
 def test_an_old_record_of_three_streams_has_too_few_to_tell():

@@ -6,6 +6,7 @@ import pytest
 from streamgauge.experiments.record import result
 from streamgauge.experiments.series import verdicts
 from streamgauge.scoring.formulas import Counts, summary
+from tests.commands import record_of
 
 
 def entry(name, streams=8, anomalous=None, about=None, **figures):
@@ -75,6 +76,33 @@ def test_the_nab_score_is_paired_by_each_streams_part():
     (found,) = verdicts.comparisons(results, ["nab_standard"], 0)
     assert (found["difference"], found["verdict"]) == (pytest.approx(34), "better")
     assert found["interval"][0] < 34 < found["interval"][1]
+
+
+def test_a_slash_in_a_key_makes_no_group():
+    rows = dict.fromkeys(["GET /a", "GET /b"], summary(Counts(1, 0, 0, 1)))
+    assert result("mine", rows)["groups"] == {}
+    assert result("mine", rows, groups={"GET /a": "web"})["groups"]["web"]["streams"] == 1
+
+
+def test_quiet_keys_are_in_no_mean_but_a_benchmarks_quiet_files_are(tmp_path):
+    """Of 20 hosts, 7 have an incident, which is caught, and the others have nothing."""
+    rows = {host: [f"{t},{int(host < 7 and t == 3)}" for t in range(9)] for host in range(20)}
+    rows = {host: [f"{row},{row[-1]}" for row in own] for host, own in rows.items()}
+    lines = [f"h{host},{row}" for host, own in rows.items() for row in own]
+    (tmp_path / "fleet.csv").write_text("\n".join(["host,time,label,alarm", *lines]))
+    (folder := tmp_path / "files").mkdir()
+    for host, own in rows.items():
+        (folder / f"{host}.csv").write_text("\n".join(["time,label,alarm", *own]))
+
+    metrics = "--metrics", "event_recall,f1", "-j", 1
+    keyed = record_of("score", tmp_path / "fleet.csv", "--key", "host", *metrics)
+    mine = keyed["results"][0]
+    assert (mine["mean"]["event_recall"], mine["mean"]["f1"]) == (1, 1)
+    assert mine["intervals"]["event_recall"] == [1, 1]
+    assert {pair["streams"] for pair in keyed["comparisons"]} == {7}
+    assert any(note.startswith("Streams with no anomaly: 13 of 20") for note in keyed["notes"])
+    files = record_of("score", folder, *metrics)
+    assert files["results"][0]["mean"]["event_recall"] == pytest.approx(7 / 20)
 
 
 def test_an_oracle_and_a_lone_detector_are_not_compared():

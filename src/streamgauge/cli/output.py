@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Option
 
@@ -127,7 +127,9 @@ class Output:
         if self.json:
             print(_as_json(stored), end="", flush=True)
         else:
-            terminal.show_record(record | on_screen, Console(stderr=self.alerts == "-"))
+            terminal.show_record(
+                cast("Record", record | on_screen), Console(stderr=self.alerts == "-")
+            )
 
 
 def _as_json(record: dict[str, Any]) -> str:

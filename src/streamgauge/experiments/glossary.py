@@ -40,7 +40,9 @@ _TERMS = {
     "average_precision": Term("AP", "averages the precision of the scores over all thresholds"),
     "vus_roc": Term("VUS-ROC", "is ROC AUC with credit for high scores just beside an incident"),
     "vus_pr": Term("VUS-PR", "judges the scores at all thresholds, with credit for near misses"),
-    "ucr": Term("UCR acc.", "asks only whether a stream's highest score is at its anomaly"),
+    "ucr_accuracy": Term(
+        "UCR acc.", "asks only whether a stream's highest score is at its anomaly"
+    ),
     "best_f1": Term("Best F1†", "is F1 at the threshold that suits each stream's labels best"),
     "nab_standard": Term("NAB†", _NAB),
     "nab_low_fp": Term("NAB low FP†", f"{_NAB}, and doubles the cost of a false alarm"),

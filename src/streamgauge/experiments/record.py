@@ -7,17 +7,21 @@ that older records lack, is not required. A protocol may add keys of its own in 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any, Literal, NotRequired, Required, TypedDict, cast
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, Required, TypedDict, cast
 
 from streamgauge import __version__
 from streamgauge.scoring.formulas import CELLS, Counts, summary
+
+if TYPE_CHECKING:  # Not every command needs their kernels.
+    from streamgauge.engine.sinks.alerts import Alert
+    from streamgauge.engine.sinks.trace import Thinned
+    from streamgauge.scoring.incidents import IncidentFigures
 
 FORMAT = 1
 COLUMNS = ("precision", "recall", "f1", "fpr", "balanced_accuracy", "mcc")
 
 Row = dict[str, Any]  # Cells and metrics by name, and under "undefined" those with no value.
 Setting = dict[str, Any]  # A detector's parameters by name.
-Moment = str | float | None  # ISO text, or a plain number where the data has no dates.
 Verdict = Literal["better", "worse", "within noise", "too few streams to tell", "not tested"]
 
 
@@ -71,6 +75,8 @@ class Comparison(Difference):
     second: str
     metric: str
     streams: NotRequired[int]
+    ahead: NotRequired[int]  # The streams where the first is the better one,
+    behind: NotRequired[int]  # and those where the second is.
     against_baseline: NotRequired[bool]
     verdict: NotRequired[Verdict]
 
@@ -96,46 +102,13 @@ class GridMeans(TypedDict):
     cells: list[GridCell]
 
 
-class Alert(TypedDict):
-    time: Moment
-    key: str | None
-    detector: str
-    score: float | None
-    value: Any  # A number, or one for each column.
-    columns: NotRequired[Any]  # Those that were most unusual.
-
-
 class Alerts(TypedDict):
     """`count` alerts were raised by `alarms` alarms. Not all need be listed."""
 
     alarms: int
     count: int
     per_key_day: float | None
-    listed: list[Alert]
-
-
-class MissedIncident(TypedDict):
-    key: str | None
-    start: Moment
-    end: Moment
-
-
-class ThresholdOutcome(TypedDict):
-    """What another threshold would have given."""
-
-    threshold: float
-    caught: int
-    false_alerts_per_key_day: float | None
-
-
-class IncidentFigures(TypedDict):
-    count: int
-    caught: int
-    time_to_detect: float | None  # The median, in seconds.
-    false_alerts: int
-    false_alerts_per_key_day: float | None
-    missed: list[MissedIncident]
-    thresholds: list[ThresholdOutcome]
+    listed: list["Alert"]
 
 
 class Scenarios(TypedDict):
@@ -157,6 +130,7 @@ class Result(TypedDict, total=False):
     # From `run` and `score`.
     rule: str  # How scores became alarms.
     oracle: bool
+    defined_only: bool  # Means leave out the streams where a metric is undefined.
     causal: bool  # False for a model that sees later rows.
     from_labels: list[str]  # Metrics whose threshold was chosen on the labels.
     events_per_second: float | None
@@ -166,7 +140,7 @@ class Result(TypedDict, total=False):
     chosen: dict[str, list[Setting]]  # By stream and seed.
     chosen_blind: int  # Streams whose setting had no hit to go on.
     alerts: Alerts
-    incidents: IncidentFigures
+    incidents: "IncidentFigures"
     # From `logs` and `augment`.
     learns_from: str
     seconds: float
@@ -230,7 +204,9 @@ class Plot(TypedDict):
     note: NotRequired[str]
 
 
-class ResultRecord(TypedDict):
+class Record(TypedDict):
+    """What every command and `evaluate` give, and every medium shows."""
+
     format: int
     version: str
     command: str
@@ -243,20 +219,13 @@ class ResultRecord(TypedDict):
     comparisons: NotRequired[list[Comparison]]
     alarms: NotRequired[list[SessionAlarms]]
     plots: NotRequired[list[Plot]]
-    traces: NotRequired[dict[str, list[Any]]]  # By stream, in the order of the results.
+    traces: NotRequired[dict[str, list["Thinned"]]]  # By stream, in the order of the results.
     narrow: NotRequired[bool]  # Set on the way to a terminal, and never stored.
-
-
-class _Untyped(Any):  # type: ignore[misc]
-    """Passes for a `ResultRecord`, a `Result` or a plain dict while their users are being typed."""
-
-
-Record = _Untyped | Any
 
 
 def record(
     command: str,
-    results: Sequence[Mapping[str, Any]],
+    results: Sequence[Result],
     *,
     data: Mapping[str, Any],
     protocol: Mapping[str, Any],
@@ -290,14 +259,18 @@ def result(
     *,
     baseline: bool = False,
     groups: Mapping[str, str] | None = None,
+    defined_only: bool = False,
     **about: Any,
-) -> Record:
-    """One detector's entry. `groups` gives the group of each stream that has one."""
-    if groups is None:
-        groups = {stream: stream.rpartition("/")[0] for stream in streams}
+) -> Result:
+    """One detector's entry. `groups` gives the group of each stream that has one.
+
+    For `defined_only`, see `mean`.
+    """
+    if defined_only:
+        about["defined_only"] = True
     members = defaultdict(list)
     for stream, row in streams.items():
-        if group := groups.get(stream):
+        if groups and (group := groups.get(stream)):
             members[group].append(row)
     rows = list(streams.values())
     made = {
@@ -305,22 +278,38 @@ def result(
         "baseline": baseline,
         **about,
         "pooled": summary(Counts(*(sum(row[cell] for row in rows) for cell in CELLS))),
-        "mean": mean(rows),
-        "groups": {group: mean(rows) for group, rows in members.items()},
+        "mean": mean(rows, defined_only),
+        "groups": {group: mean(rows, defined_only) for group, rows in members.items()},
         "streams": dict(streams),
     }
-    return cast(Record, made)
+    return cast(Result, made)
 
 
-def mean(rows: Sequence[Row]) -> Row:
-    """Each metric averaged over streams, as the benchmarks do: one with no anomaly has F1 0."""
-    values = defaultdict(list)
+def counted_value(row: Row, metric: str, defined_only: bool) -> float | None:
+    """What a stream brings to a mean, an interval or a comparison, if anything."""
+    return None if defined_only and metric in row["undefined"] else row.get(metric)
+
+
+def mean(rows: Sequence[Row], defined_only: bool = False) -> Row:
+    """Each metric averaged over streams. As in the benchmarks, one with no anomaly has F1 0.
+
+    With `defined_only`, a stream is left out of the mean of each metric that it has no value for,
+    so that a fleet's quiet hosts do not drown the few with an incident.
+
+    >>> rows = [summary(Counts(1, 0, 0, 9)), summary(Counts(0, 0, 0, 10))]
+    >>> mean(rows)["recall"], mean(rows, defined_only=True)["recall"]
+    (0.5, 1.0)
+    """
+    columns: dict[str, list[float]] = {}
     for row in rows:
         for name, value in row.items():
             if isinstance(value, float) and name not in CELLS:
-                values[name].append(value)
-    return {
-        **{name: fmean(column) for name, column in values.items()},
-        "streams": len(rows),
-        "streams_without_anomaly": sum(not row["tp"] + row["fn"] for row in rows),
-    }
+                column = columns.setdefault(name, [])
+                if counted_value(row, name, defined_only) is not None:
+                    column.append(value)
+    means: Row = {name: fmean(column or [0.0]) for name, column in columns.items()}
+    if undefined := [name for name, column in columns.items() if not column]:
+        means["undefined"] = undefined
+    means["streams"] = len(rows)
+    means["streams_without_anomaly"] = sum(not row["tp"] + row["fn"] for row in rows)
+    return means

@@ -24,7 +24,7 @@ def finding(record: Record, metric: str, pairs: Sequence[Comparison]) -> list[st
         return cases_finding(record, metric)
     if not standings.is_scored(record):
         raised = "; ".join(_raised(record))
-        return [f"{raised}.", "There are no labels, so nothing is scored."] if raised else []
+        return [f"{raised}."] if raised else []
     contenders = standings.contenders(record, metric)
     if not contenders:
         return [f"No detector has a value for {title(metric)}."]
@@ -34,10 +34,10 @@ def finding(record: Record, metric: str, pairs: Sequence[Comparison]) -> list[st
     held_out = ", held out" if "grid" in leader else ""
     figure = _figure(leader, metric)
     return [
-        f"{shown_name(leader)} {verb} {figure}{held_out}.",
+        *_caught(leader),
+        f"{shown_name(leader)} {verb} {figure}{_pooled(leader, metric)}{held_out}.",
         *_against(leader, contenders[1:2] + baselines[:1], metric, pairs),
         *(_tuned(record, r, figure if r is leader else "") for r in contenders if "grid" in r),
-        *_caught(leader),
     ]
 
 
@@ -51,28 +51,43 @@ def _figure(result: Result, metric: str) -> str:
     return f"{mean}{title(metric)} {written(overall(result, metric), metric)}"
 
 
+def _pooled(result: Result, metric: str) -> str:
+    """A fleet's mean counts a quiet key's one false alarm as 0, so it needs this beside it."""
+    if not result.get("defined_only") or metric in POOLED_ONLY or metric not in result["pooled"]:
+        return ""
+    pooled = written(result["pooled"][metric], metric)
+    return "" if pooled == written(overall(result, metric), metric) else f" ({pooled} pooled)"
+
+
 def _against(
     leader: Result, rivals: Sequence[Result], metric: str, pairs: Sequence[Comparison]
 ) -> Iterator[str]:
-    verdicts: dict[tuple[str, str], str] = {}
+    # The verdict on the first of two, the streams that it won, and those that were compared.
+    standing: dict[tuple[str, str], tuple[str, int | None, int]] = {}
     for pair in pairs:
-        verdicts[pair["first"], pair["second"]] = pair["verdict"]
-        verdicts[pair["second"], pair["first"]] = _REVERSED.get(pair["verdict"], pair["verdict"])
+        first, second, streams = pair["first"], pair["second"], pair.get("streams", 0)
+        verdict: str = pair["verdict"]
+        standing[first, second] = verdict, pair.get("ahead"), streams
+        standing[second, first] = _REVERSED.get(verdict, verdict), pair.get("behind"), streams
     claims, ending = [], "."
     for rival in rivals:
         value = overall(rival, metric)
         lead = merit(metric, (overall(leader, metric) or 0.0) - (value or 0.0))
-        match verdict := verdicts.get((leader["name"], rival["name"])):
-            case "within noise":
-                relation = "within noise of"
-            case "better" | "worse":
-                relation = f"{verdict} than"
-            case _:
-                relation = "ahead of" if lead > 0 else "behind" if lead < 0 else "level with"
-        if verdict == "too few streams to tell":
+        verdict, won, streams = standing.get(
+            (leader["name"], rival["name"]), ("not tested", None, 0)
+        )
+        relation = "ahead of" if lead > 0 else "behind" if lead < 0 else "level with"
+        aside = written(value, metric)
+        if verdict in _REVERSED:
+            relation = f"{verdict} than"
+        elif verdict == "too few streams to tell":
             ending = ", but there are too few streams to tell."
+        elif verdict == "within noise" and lead:
+            relation = "within noise of"
+            if won is not None:  # It explains how a wide gap can be noise.
+                aside += f", beaten on {won:,} of {streams:,} streams"
         name = f"the baseline {rival['name']}" if rival["baseline"] else shown_name(rival)
-        claims.append(f"{relation} {name} ({written(value, metric)})")
+        claims.append(f"{relation} {name} ({aside})")
     if claims:
         yield f"That is {' and '.join(claims)}{ending}"
 
@@ -105,10 +120,15 @@ def _caught(result: Result) -> Iterator[str]:
         return
     said = f"{result['name']} caught {figures['caught']:,} of "
     said += counted(figures["count"], "incident")
+    if (rate := figures["false_alerts_per_key_day"]) is None:
+        said += f", for {counted(figures['false_alerts'], 'false alert')}"
+    else:
+        said += (
+            f", for {number(rate)} false alerts a key a day ({figures['false_alerts']:,} in all)"
+        )
     if figures["time_to_detect"] is not None:
         said += f", after a median of {duration(figures['time_to_detect'])}"
-    false = counted(figures["false_alerts"], "false alert")
-    yield f"{said}, with {false}{_daily(figures['false_alerts_per_key_day'])}."
+    yield f"{said}."
 
 
 def _raised(record: Record) -> Iterator[str]:

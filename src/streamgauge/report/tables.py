@@ -1,6 +1,6 @@
 """Which tables a result record shows."""
 
-from streamgauge.experiments.record import Alerts, IncidentFigures, Record
+from streamgauge.experiments.record import Alerts, Record
 from streamgauge.report.alerts import alert_tables, incident_tables
 from streamgauge.report.augment import augment_tables
 from streamgauge.report.cases import case_tables
@@ -8,6 +8,7 @@ from streamgauge.report.logs import alarm_tables
 from streamgauge.report.series import metric_tables
 from streamgauge.report.standings import is_scored, shown_name
 from streamgauge.report.table import Medium, Table
+from streamgauge.scoring.incidents import IncidentFigures
 
 # Alerts, or missed incidents, that are listed: shared among the detectors, and the least for one.
 _LISTED = {"terminal": (10, 3), "page": (1_000, 100)}
@@ -15,8 +16,6 @@ _LISTED = {"terminal": (10, 3), "page": (1_000, 100)}
 
 def tables(record: Record, medium: Medium = "file") -> list[Table]:
     """The main table first."""
-    if record.get("narrow"):
-        medium = "terminal"
     match record["command"]:
         case "augment":
             found = augment_tables(record)
@@ -24,7 +23,7 @@ def tables(record: Record, medium: Medium = "file") -> list[Table]:
             found = case_tables(record, medium)
         case "logs":
             narrow = medium == "terminal"
-            found = [*metric_tables(record, medium), *alarm_tables({**record, "narrow": narrow})]
+            found = [*metric_tables(record, medium), *alarm_tables(record, narrow)]
         case _:
             found = _series_tables(record, medium)
     return [table for table in found if table.rows]

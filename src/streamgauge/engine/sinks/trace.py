@@ -258,7 +258,7 @@ class Trace:
             self._held = 0
         return buckets
 
-    def to_dict(self) -> Any:
+    def to_dict(self) -> Thinned:
         buckets = self._folded()
         used = -(-buckets.rows >> buckets.shift)
         times, scores, *values = buckets.extremes[:used].swapaxes(0, 1)
@@ -267,7 +267,7 @@ class Trace:
         peak_times, peak_scores, *peak_values = map(_plain, numbers)
         anomalies = int(buckets.counts[:, [0, 2]].sum())
         ranked = anomalies and len(buckets.by_score.keys)
-        thinned: Thinned = {
+        return {
             "rows": buckets.rows,
             "width": 1 << buckets.shift,
             "scored_from": buckets.scored_from,
@@ -289,7 +289,6 @@ class Trace:
             },
             "precision": buckets.by_score.precision(anomalies).tolist() if ranked else None,
         }
-        return thinned
 
 
 def _plain(numbers: Floats) -> list[float | None]:

@@ -59,7 +59,13 @@ def about_data(data: Data, first: Result) -> Iterator[str]:
     if not data["labelled"]:
         yield "There are no labels, so nothing is scored; name them with --truth, or give --labels."
         return
-    if quiet := first["mean"]["streams_without_anomaly"]:
+    quiet = first["mean"]["streams_without_anomaly"]
+    if quiet and first.get("defined_only"):
+        yield (
+            f"Streams with no anomaly: {quiet:,} of {data['streams']:,}. They have no recall, and "
+            "no F1 unless a false alarm makes it 0. A mean leaves out what a stream does not have."
+        )
+    elif quiet:
         yield f"Streams with no anomaly, whose F1 is 0: {quiet} of {data['streams']}."
     if data["unlabelled"]:
         yield f"Events with no label, which are not scored: {data['unlabelled']:,}."
@@ -83,8 +89,9 @@ def about_protocol(
         yield f"Figures are means over {protocol['seeds']} seeds."
     if any(name in FROM_LABELS for name in columns):
         yield "† The threshold was chosen from the labels (an oracle)."
+    first = results[0]
     ranked = {"roc_auc", "average_precision", "vus_roc", "vus_pr"}.intersection(columns)
-    if ranked and results[0]["mean"]["streams_without_anomaly"]:
+    if ranked and first["mean"]["streams_without_anomaly"] and not first.get("defined_only"):
         yield "A stream with no anomaly also counts as 0 in ROC AUC, average precision and VUS."
     if any(name.startswith("vus") for name in columns):
         auto = protocol["buffer"] == "auto"

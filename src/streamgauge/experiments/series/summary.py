@@ -10,7 +10,7 @@ from streamgauge._errors import DataError
 from streamgauge.engine.lanes import Alerting
 from streamgauge.engine.specs import Spec
 from streamgauge.experiments import intervals
-from streamgauge.experiments.record import Result, Row, Setting, Spread, mean, result
+from streamgauge.experiments.record import Result, Row, Setting, Spread, counted_value, mean, result
 from streamgauge.experiments.series.job import LaneOutcome, Reading, stream_name
 from streamgauge.experiments.series.measures import FROM_LABELS, NAB, Measures, RunCounts
 from streamgauge.experiments.series.tuning import Tuned
@@ -61,20 +61,24 @@ def result_of(entry: Entry, measures: Measures, alerting: Alerting | None, seed:
     events = sum(reading.counts["events"] for reading in entry.readings) * len(entry.runs)
     seconds = sum(outcome.seconds for run in entry.runs for outcome in run)
     computed = [*measures.names, *(NAB if measures.nab else ())]
-    one: Result = result(
+    # A benchmark's files all count. Most keys of a fleet have nothing to find.
+    keyed = any(reading.layout.columns.key for reading in entry.readings)
+    defined_only = keyed or entry.dataset.from_tickets
+    one = result(
         entry.name,
         {name: row for (_, _, name), row in zip(streams, rows, strict=True)},
         baseline=entry.baseline,
         groups={name: sources[i].name.rpartition("/")[0] for i, _, name in streams},
+        defined_only=defined_only,
         oracle=entry.oracle,
         **_settings(entry),
         events_per_second=events / seconds if seconds else None,
         from_labels=[name for name in FROM_LABELS if name in computed],
-        intervals=_intervals(rows, [*measures.names, "f1"], seed),
+        intervals=_intervals(rows, [*measures.names, "f1"], defined_only, seed),
     )
     one["pooled"] |= _over_seeds([_event_wise(entry, run) for run in entry.runs])
     if len(entry.runs) > 1:
-        one["spread"] = _spread([mean(rows) for rows in by_seed])
+        one["spread"] = _spread([mean(rows, defined_only) for rows in by_seed])
     if measures.nab:
         _add_nab(one, entry.runs)
     if alerting and not entry.baseline:
@@ -141,8 +145,13 @@ def _settings(entry: Entry) -> dict[str, Any]:
     return about
 
 
-def _intervals(rows: Sequence[Row], names: Sequence[str], seed: int) -> dict[str, list[float]]:
-    columns = {name: [row[name] for row in rows if row.get(name) is not None] for name in names}
+def _intervals(
+    rows: Sequence[Row], names: Sequence[str], defined_only: bool, seed: int
+) -> dict[str, list[float]]:
+    columns = {
+        name: [v for row in rows if (v := counted_value(row, name, defined_only)) is not None]
+        for name in names
+    }
     return {name: intervals.interval(v, seed) for name, v in columns.items() if len(v) > 1}
 
 

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from streamgauge.experiments import intervals
 from streamgauge.experiments.glossary import (
@@ -14,7 +13,7 @@ from streamgauge.experiments.glossary import (
     merit,
     title,
 )
-from streamgauge.experiments.record import Comparison, Difference, Result, Verdict
+from streamgauge.experiments.record import Comparison, Difference, Result, Verdict, counted_value
 
 __all__ = ["LOWER_IS_BETTER", "comparisons", "notes", "overall", "ranked", "verdict"]
 
@@ -24,8 +23,8 @@ _RIVALS = 2  # Other winners that the note on disagreement names.
 
 def overall(result: Result, metric: str) -> float | None:
     """The figure that a result is ranked by: its mean over streams, if the metric has one."""
-    value: float | None = result["pooled" if metric in POOLED_ONLY else "mean"].get(metric)
-    return value
+    row = result["pooled" if metric in POOLED_ONLY else "mean"]
+    return None if metric in row.get("undefined", ()) else row.get(metric)
 
 
 def ranked(results: Sequence[Result], metric: str) -> list[Result]:
@@ -35,7 +34,7 @@ def ranked(results: Sequence[Result], metric: str) -> list[Result]:
     return [result for result, _ in sorted(merits, key=lambda pair: -pair[1])]
 
 
-def comparisons(results: Sequence[Any], metrics: Sequence[str], seed: int) -> list[Comparison]:
+def comparisons(results: Sequence[Result], metrics: Sequence[str], seed: int) -> list[Comparison]:
     """For each metric in turn, each detector against each other one and the better baseline.
 
     Oracles take no part. Nor does a detector that has no figure, such as the delay of one that
@@ -69,6 +68,8 @@ def _compare(first: Result, second: Result, metric: str, seed: int) -> Compariso
         "metric": metric,
         **paired,
         "streams": len(pairs),
+        "ahead": sum(merit(metric, a - b) > 0 for a, b, _ in pairs),
+        "behind": sum(merit(metric, a - b) < 0 for a, b, _ in pairs),
         "against_baseline": second["baseline"],
         "verdict": "not tested" if untested else verdict(paired, metric, telling),
     }
@@ -79,7 +80,8 @@ def _by_stream(result: Result, metric: str) -> list[float | None]:
     if metric in POOLED_ONLY:
         parts = result.get("parts", {}).get(metric, [])
         return [part * len(parts) for part in parts]
-    return [row.get(metric) for row in result["streams"].values()]
+    defined_only = result.get("defined_only", False)
+    return [counted_value(row, metric, defined_only) for row in result["streams"].values()]
 
 
 def verdict(paired: Difference, metric: str, streams: int = ENOUGH_STREAMS) -> Verdict:
