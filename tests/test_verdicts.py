@@ -105,6 +105,31 @@ def test_quiet_keys_are_in_no_mean_but_a_benchmarks_quiet_files_are(tmp_path):
     assert files["results"][0]["mean"]["event_recall"] == pytest.approx(7 / 20)
 
 
+def fleet_entry(name, caught, false_alarms):
+    """Keys with an incident of 5 rows, of which `caught` have alarms, then quiet keys."""
+    counts = [Counts(hits, 0, 5 - hits, 9) for hits in caught]
+    counts += [Counts(0, false, 0, 9) for false in false_alarms]
+    return result(name, {f"k{i}": summary(c) for i, c in enumerate(counts)}, defined_only=True)
+
+
+def test_false_alarms_on_keys_where_the_rival_is_silent_count_against_a_detector():
+    noisy = fleet_entry("noisy", [5] * 20, [1] * 200)
+    quiet = fleet_entry("quiet", [4] * 20, [0] * 200)
+    (found,) = verdicts.comparisons([noisy, quiet], ["f1"], 0)
+    assert found["difference"] == pytest.approx(noisy["mean"]["f1"] - quiet["mean"]["f1"])
+    assert found["verdict"] == "worse"
+
+
+def test_two_equal_detectors_on_a_fleet_are_seldom_told_apart():
+    rng = np.random.default_rng(0)
+
+    def verdict():
+        pair = [fleet_entry(n, rng.integers(0, 6, 12), rng.random(40) < 0.3) for n in "ab"]
+        return said(pair, "f1")[0][-1]
+
+    assert [verdict() for _ in range(60)].count("within noise") >= 53
+
+
 def test_an_oracle_and_a_lone_detector_are_not_compared():
     assert said([entry("mine"), entry("best", about={"oracle": True})], "f1") == []
 

@@ -69,7 +69,7 @@ class Difference(TypedDict):
 
 
 class Comparison(Difference):
-    """The `first` result's metric less the `second`'s, over the streams where both have it."""
+    """The `first` result's metric less the `second`'s. Both have it on `streams` streams."""
 
     first: str
     second: str

@@ -39,7 +39,10 @@ def written(value: float | None, metric: str, sign: str = "") -> str:
     >>> written(0.98765, "f1"), written(2, "delay", "+"), written(None, "delay")
     ('0.988', '+2.0', '-')
     """
-    return "-" if value is None else f"{value:{sign}z.{decimals(metric)}f}"
+    if value is None:
+        return "-"
+    # A difference keeps its sign however small it is, as a verdict may rest on that.
+    return f"{round(value, 12) + 0.0:{sign or 'z'}.{decimals(metric)}f}"
 
 
 def decimals(metric: str) -> int:

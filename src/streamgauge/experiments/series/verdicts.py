@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from streamgauge.experiments import intervals
 from streamgauge.experiments.glossary import (
@@ -51,12 +52,17 @@ def comparisons(results: Sequence[Result], metrics: Sequence[str], seed: int) ->
 
 
 def _compare(first: Result, second: Result, metric: str, seed: int) -> Comparison:
-    columns = zip(_by_stream(first, metric), _by_stream(second, metric), strict=False)
-    rows = zip(columns, first["streams"].values(), strict=False)
-    pairs = [(a, b, row) for (a, b), row in rows if a is not None and b is not None]
+    own, other = _by_stream(first, metric), _by_stream(second, metric)
+    rows = zip(own, other, first["streams"].values(), strict=False)
+    pairs = [(a, b, row) for a, b, row in rows if a is not None and b is not None]
     # A stream with no anomaly gives every detector an F1 of 0, which is no evidence of a tie.
     telling = sum(bool(a != b or row["tp"] + row["fn"]) for a, b, row in pairs)
-    if len(pairs) > 1:
+    if len(pairs) > 1 and first.get("defined_only") and metric != "delay":
+        # Leaving out a key where only one has an F1 would forgive that one its false alarms.
+        either = [(a, b) for a, b in zip(own, other, strict=True) if (a, b) != (None, None)]
+        left, right = zip(*either, strict=True)
+        paired = intervals.compare(_influences(left), _influences(right), seed)
+    elif len(pairs) > 1:
         paired = intervals.compare([a for a, _, _ in pairs], [b for _, b, _ in pairs], seed)
     else:
         gap = (overall(first, metric) or 0.0) - (overall(second, metric) or 0.0)
@@ -82,6 +88,21 @@ def _by_stream(result: Result, metric: str) -> list[float | None]:
         return [part * len(parts) for part in parts]
     defined_only = result.get("defined_only", False)
     return [counted_value(row, metric, defined_only) for row in result["streams"].values()]
+
+
+def _influences(values: Sequence[float | None]) -> list[float]:
+    """A number for every stream, with the mean of the known values and as much noise in it.
+
+    This is the delta method for a ratio: the sum of the values over how many there are.
+
+    >>> _influences([0.25, 0.75]), _influences([0.25, 0.75, None, None])
+    ([0.25, 0.75], [0.0, 1.0, 0.5, 0.5])
+    """
+    known = [value for value in values if value is not None]
+    if len(known) == len(values):
+        return known
+    mean, stretch = fmean(known), len(values) / len(known)
+    return [mean if value is None else mean + (value - mean) * stretch for value in values]
 
 
 def verdict(paired: Difference, metric: str, streams: int = ENOUGH_STREAMS) -> Verdict:
