@@ -43,7 +43,8 @@ def test_a_save_holds_the_state_as_it_was_and_lands_with_no_further_call(path, m
 
 def test_the_interval_stretches_with_the_cost(path, monkeypatch):
     with Checkpoint(path, 0) as checkpoint:
-        checkpoint.save(saved_by(monkeypatch, lambda: time.sleep(0.3)))
+        assert checkpoint.save_if_due(lambda: saved_by(monkeypatch, lambda: time.sleep(0.3)))
+        until(path.exists)
         time.sleep(0.3)
         assert not checkpoint.save_if_due(list)
     with Checkpoint(path, 1000) as checkpoint:

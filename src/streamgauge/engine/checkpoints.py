@@ -93,9 +93,8 @@ class Checkpoint:
         if self._saving:
             self._saving.join()
         self._check()
-        began = monotonic()
         save(_made(state), self.path)
-        self._rest(began)
+        self._due = monotonic() + self._every  # A job's first save may be slow only once.
 
     def save_if_due(self, state: Callable[[], Any]) -> bool:
         """Begin to save `state()` in the background if it is time to, and say whether it was.
@@ -125,9 +124,6 @@ class Checkpoint:
                 child.wait()
         except OSError as error:
             self._failure = error
-        self._rest(began)
-
-    def _rest(self, began: float) -> None:
         took = monotonic() - began
         self._due = began + max(self._every, took * (1 + _REST) if took > _CHEAP else 0)
 
