@@ -215,11 +215,18 @@ def score(
     output.deliver(record)
 
 
-def demo(folder: Annotated[Path, Argument(help="A new folder.")], seed: Seed = 0) -> None:
+def demo(
+    folder: Annotated[Path, Argument(help="A new folder.")],
+    fleet: Annotated[
+        bool, Option("--fleet", help="Write 20 hosts and their tickets instead.")
+    ] = False,
+    seed: Seed = 0,
+) -> None:
     """Write the synthetic demo series in Yahoo S5's layout."""
-    from streamgauge.sources.benchmarks.demo import write
+    from streamgauge.sources.benchmarks.demo import tables, write
+    from streamgauge.sources.benchmarks.fleet import tables as fleet_tables
 
-    write(folder, seed)
+    write(folder, fleet_tables(seed) if fleet else tables(seed), seed)
     print(f"Wrote the synthetic series to {folder}", file=sys.stderr)
 
 

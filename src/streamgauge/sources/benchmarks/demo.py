@@ -1,5 +1,6 @@
 """Synthetic hourly series in the manner of Yahoo S5: trend, seasons, noise and a few anomalies."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -71,17 +72,25 @@ def streams(seed: int = 0) -> list[ArraySource]:
     ]
 
 
-def write(folder: Path, seed: int = 0) -> None:
-    """Write the same series into a new or empty folder, in Yahoo S5's layout."""
-    if folder.exists() and any(folder.iterdir()):
-        raise UsageError(f"{folder} is not empty; give a new folder")
+def tables(seed: int = 0) -> dict[str, pa.Table]:
+    """The same series in Yahoo S5's layout, by the names of their files."""
+    found = {}
     for kind, pattern in _FILES.items():
         for number in range(1, _SERIES + 1):
             table = pa.table(_series(kind, number, seed))
             if kind == "point":
                 table = table.select([0, 1, 2]).rename_columns(["timestamp", "value", "is_anomaly"])
-            path = folder / pattern.format(number)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as file:
-                pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(quoting_header="none"))
+            found[pattern.format(number)] = table
+    return found
+
+
+def write(folder: Path, files: Mapping[str, pa.Table], seed: int) -> None:
+    """Write synthetic tables into a new or empty folder, with a notice that says what they are."""
+    if folder.exists() and any(folder.iterdir()):
+        raise UsageError(f"{folder} is not empty; give a new folder")
+    unquoted = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
+    for name, table in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / name) as file:
+            pyarrow.csv.write_csv(table, file, unquoted)
     (folder / NOTICE).write_text(f"Synthetic series from `streamgauge demo`, seed {seed}.\n")
