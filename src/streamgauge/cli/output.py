@@ -7,9 +7,9 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, TextIO, cast
 
 from typer import Option
 
@@ -42,6 +42,8 @@ class Output:
     table: Path | None = None
     report: Path | None = None
     alerts: str | None = None  # With "-", they take standard output, and the tables standard error.
+    # As it is now: while users' code runs, what it prints is sent to standard error.
+    stdout: TextIO = field(default_factory=lambda: sys.stdout, compare=False)
 
     def __post_init__(self) -> None:
         if self.table and self.table.suffix.lower() not in (".csv", ".md"):
@@ -101,7 +103,7 @@ class Output:
             file.parent.mkdir(parents=True, exist_ok=True)
             _write(file, "".join(map(as_line, alerts)))
         else:
-            sys.stdout.writelines(map(as_line, alerts))
+            self.stdout.writelines(map(as_line, alerts))
 
     def deliver(self, record: "Record", **on_screen: Any) -> None:
         """Write the files that were asked for, then print the result.

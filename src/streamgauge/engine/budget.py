@@ -18,6 +18,7 @@ from streamgauge._times import DAY, milliseconds
 
 _SLOTS_AN_ALERT = 12
 _SLOTS = 180  # Remembered: the time in which 15 alerts are allowed.
+_LEAST_AWAKE = 0.25  # The share of time that is taken to lie outside cooldowns, at the least.
 _LONGEST_STEP = 2 * _SLOTS_AN_ALERT  # Slots that a pause, or a stray time, may push out.
 
 # A key's row, and after these its slots' highest scores in a ring.
@@ -38,14 +39,14 @@ def alerts_a_day(text: str) -> float:
 
 
 @inline
-def _close(row: Floats, slots: int) -> None:
+def _close(row: Floats, slots: int, share: float) -> None:
     """End the present slot and any empty ones after it, and find the new threshold."""
     for _ in range(slots):
         row[_RING + int(row[_PASSED]) % _SLOTS] = row[_PEAK]
         row[_PASSED], row[_PEAK] = row[_PASSED] + 1, -math.inf
     held = min(int(row[_PASSED]), _SLOTS)
     peaks = row[_RING : _RING + held]
-    wanted = max(round((held + 1) / _SLOTS_AN_ALERT), 1)
+    wanted = max(round((held + 1) * share), 1)
     threshold, above = math.inf, 0
     while above < wanted:
         lower, ties = -math.inf, 0
@@ -60,7 +61,13 @@ def _close(row: Floats, slots: int) -> None:
 
 @kernel
 def _ration(
-    state: Floats, length: float, rows: Ints, times: Floats, scores: Floats, own: Bools
+    state: Floats,
+    length: float,
+    share: float,
+    rows: Ints,
+    times: Floats,
+    scores: Floats,
+    own: Bools,
 ) -> Bools:
     alarms = np.zeros(len(rows), np.bool_)
     for i in range(len(rows)):
@@ -70,7 +77,7 @@ def _ration(
         if not row[_STARTED]:
             row[_STARTED], row[_SLOT], row[_PEAK], row[_THRESHOLD] = 1.0, slot, -math.inf, -math.inf
         if slot > row[_SLOT]:
-            _close(row, int(min(slot - row[_SLOT], _LONGEST_STEP)))
+            _close(row, int(min(slot - row[_SLOT], _LONGEST_STEP)), share)
         if slot > row[_SLOT] or slot < row[_SLOT] - _LONGEST_STEP:
             row[_SLOT] = slot
         row[_PEAK] = max(row[_PEAK], scores[i])
@@ -83,14 +90,19 @@ def _ration(
 class Budget:
     """Turns the scores of keys that have dense rows into alarms, about `per_day` for each."""
 
-    def __init__(self, per_day: float) -> None:
+    def __init__(self, per_day: float, cooldown: float = 0.0) -> None:
         self.per_day = per_day
+        # In the `cooldown` seconds after an alert there is no other, so the rest must make up for
+        # it.
+        self._share = 1 / _SLOTS_AN_ALERT / max(1 - per_day * cooldown / DAY, _LEAST_AWAKE)
         self._state: Floats = np.zeros((0, _RING + _SLOTS))
 
     def alarms(self, rows: Ints, times: Floats, scores: Floats, own: Bools) -> Bools:
         """`own` are the detector's alarms. A score of minus infinity is none."""
         self._state = grown(self._state, rows.max(initial=-1) + 1)
-        return _ration(self._state, DAY / self.per_day / _SLOTS_AN_ALERT, rows, times, scores, own)
+        return _ration(
+            self._state, DAY / self.per_day / _SLOTS_AN_ALERT, self._share, rows, times, scores, own
+        )
 
     def clear(self, rows: Ints) -> None:
         self._state[rows[rows < len(self._state)]] = 0.0

@@ -68,7 +68,11 @@ class Lane:
         alerting: Alerting | None,
         memory: Memory | None = None,
     ) -> Self:
-        budget = Budget(alerting.budget) if alerting and alerting.budget else None
+        budget = (
+            Budget(alerting.budget, alerting.cooldown.usual_seconds)
+            if alerting and alerting.budget
+            else None
+        )
         return cls(
             name, predictor, Scoreboard(memory), budget, alerting and Alerter(alerting.cooldown)
         )

@@ -38,6 +38,10 @@ class Cooldown(NamedTuple):
             raise UsageError(f"cooldown must be a timedelta or a number of events, not {length!r}")
         return cls(0.0, float(length))
 
+    @property
+    def usual_seconds(self) -> float:
+        return _HOUR if math.isnan(self.seconds) else self.seconds
+
 
 @kernel
 def number(sizes: Ints, rows: Ints) -> Ints:
