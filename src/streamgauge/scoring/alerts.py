@@ -94,8 +94,13 @@ class Alerter:
     def __init__(self, cooldown: Cooldown) -> None:
         self.cooldown = cooldown
         self.alarms = self.alerts = 0
-        self.key_days = 0.0  # How long each key has been watched, added up.
+        self._watched = 0.0  # seconds
         self._state: Floats = np.zeros((0, 6))
+
+    @property
+    def key_days(self) -> float:
+        """How long each key has been watched, added up."""
+        return self._watched / DAY
 
     def sift(self, rows: Ints, times: Floats, ordinals: Ints, alarms: Bools) -> Bools:
         """Which alarms are alerts. An event's ordinal is how many its key had before it."""
@@ -103,7 +108,7 @@ class Alerter:
         alerts, watched = _sift(self._state, self.cooldown, rows, times, ordinals, alarms)
         self.alarms += int(np.count_nonzero(alarms))
         self.alerts += int(np.count_nonzero(alerts))
-        self.key_days += watched / DAY
+        self._watched += watched
         return alerts
 
     def by_row(self) -> Ints:
@@ -114,8 +119,8 @@ class Alerter:
         self._state[rows[rows < len(self._state)]] = 0.0
 
     def to_saved(self) -> dict[str, Any]:
-        return {"totals": [self.alarms, self.alerts, self.key_days], "rows": self._state}
+        return {"totals": [self.alarms, self.alerts, self._watched], "rows": self._state}
 
     def resume(self, saved: dict[str, Any]) -> None:
-        self.alarms, self.alerts, self.key_days = saved["totals"]
+        self.alarms, self.alerts, self._watched = saved["totals"]
         self._state = np.array(saved["rows"], np.float64).reshape(-1, 6)
