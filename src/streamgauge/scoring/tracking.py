@@ -57,7 +57,7 @@ class Tracker:
         self.index = Tickets({})
         self.false_alerts: Ints = np.zeros(lanes, np.int64)
         self.too_late = 0  # Tickets that came after some of their events had been forgotten.
-        self._wait = wait
+        self.wait = wait
         self._forgotten = -math.inf  # Events up to this time may be gone.
         self._visits: dict[Any, dict[Key, _Visit]] = {}
         self._keys = Keys()
@@ -78,7 +78,7 @@ class Tracker:
             if len(log) > 2 * sweep.KEPT:
                 self._floors[lane] = float(np.partition(log["score"], -sweep.KEPT)[-sweep.KEPT])
                 log.keep(log["score"] > self._floors[lane])
-        if self._wait:
+        if self.wait:
             self._recent.append(
                 **where, truth=truth, alarm=events.alarms, alert=events.alerts, **more
             )
@@ -105,11 +105,6 @@ class Tracker:
         log["truth"][changed] ^= True
         self.false_alerts += np.where(log["truth"][changed], -1, 1) @ log["alert"][changed]
         return {name: column[changed] for name, column in log.columns().items()}
-
-    def key(self, number: int) -> Key:
-        """The key that a correction's "key" stands for."""
-        found: Key = self._keys.names[number]
-        return found
 
     def is_settled(self, id: Any) -> bool:
         """Whether some of a ticket's events may have been forgotten."""
@@ -181,7 +176,7 @@ class Tracker:
         log, (size, keys) = self._recent, self._tidied
         if len(log) < 1.1 * size + _CLOCK_EVENTS:
             return
-        kept = log["time"] >= np.median(log["time"][-_CLOCK_EVENTS:]) - self._wait
+        kept = log["time"] >= np.median(log["time"][-_CLOCK_EVENTS:]) - self.wait
         kept[:-MAX_REMEMBERED] = False
         if not kept.all():
             self._forgotten = max(self._forgotten, median(log["time"][~kept][-3:].tolist()))

@@ -17,7 +17,8 @@ from streamgauge.sources.times import holds_clock_times, holds_dates
 _SAMPLE = 100_000  # Rows that are kept to judge by.
 _FEW = 0.01  # The share of rows whose time may repeat or step back in one ordinary stream.
 _EXPLAINED = 0.05  # The share of a table's disorder that its key columns may leave.
-_JUMBLED = 0.2  # The share of pairs of rows in the wrong order. In a shuffled table it is a half.
+# The share of pairs of rows in the wrong order: a half if shuffled, a quarter with two clocks.
+_JUMBLED = 0.4
 _CANDIDATES = 12  # Columns that are tried as keys.
 _PARTS_OF_A_TIME = {"year", "month", "week", "day", "hour", "minute", "second", "ms", "step"}
 

@@ -9,6 +9,18 @@ from streamgauge.engine.scoreboard import Scoreboard
 from streamgauge.sources.batch import Batch
 
 
+def count(
+    events: KeyedBatch, findings: Sequence[Findings], boards: Sequence[Scoreboard], in_order: bool
+) -> list[Ints]:
+    """Put the scored events on each lane's board, and give the boards' receipts."""
+    rows, truth, times = where(events.scored, events.rows, events.batch.truth == 1, events.times)
+    receipts = []
+    for found, board in zip(findings, boards, strict=True):
+        alarms, scores = where(events.scored, found.alarms, found.scores)
+        receipts.append(board.add(rows, truth, alarms, scores, times, in_order))
+    return receipts
+
+
 class Labeller:
     """This one takes the labels that events carry."""
 
@@ -25,12 +37,7 @@ class Labeller:
         self, events: KeyedBatch, findings: Sequence[Findings], boards: Sequence[Scoreboard]
     ) -> None:
         """Count the events just admitted, and any earlier ones whose truth has come with them."""
-        rows, truth, times = where(
-            events.scored, events.rows, events.batch.truth == 1, events.times
-        )
-        for found, board in zip(findings, boards, strict=True):
-            alarms, scores = where(events.scored, found.alarms, found.scores)
-            board.add(rows, truth, alarms, scores, times, in_order=True)
+        count(events, findings, boards, in_order=True)
 
     def clear(self, rows: Ints) -> None:
         """These rows have passed to new keys."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamgauge._arrays import UNLABELLED, Ints
 from streamgauge.engine.findings import Findings, KeyedBatch
-from streamgauge.engine.labellers import Labeller
+from streamgauge.engine.labellers import Labeller, count
 from streamgauge.engine.scoreboard import Scoreboard
 from streamgauge.scoring.tickets import Key, Ticket
 from streamgauge.scoring.tracking import Judged, Tracker
@@ -42,8 +42,16 @@ class ByIncident(Labeller):
     def score(
         self, events: KeyedBatch, findings: Sequence[Findings], boards: Sequence[Scoreboard]
     ) -> None:
-        super().score(events, findings, boards)
-        self._track(events, findings)
+        receipts = count(events, findings, boards, in_order=not self.tickets_are_truth)
+        needed = {}
+        if self.tracker.wait:  # What `refile` needs to correct the boards.
+            verdicts = np.column_stack([found.alarms for found in findings])
+            needed = {
+                "row": events.rows[events.scored].astype(np.int32),
+                "verdict": verdicts[events.scored],
+                "receipt": np.stack(receipts, axis=1),
+            }
+        self._track(events, findings, **needed)
 
     def counts(self) -> dict[str, int]:
         return {"too_late": self.tracker.too_late}
@@ -53,7 +61,7 @@ class ByIncident(Labeller):
         passed = {id for id, _ in self.unjudged}
         return [id for id in self.tracker.tickets if id not in passed or self.tracker.visited(id)]
 
-    def refile(self, tickets: Mapping[str, Ticket], engine: Any) -> bool:
+    def refile(self, tickets: Mapping[str, Ticket], boards: Sequence[Scoreboard]) -> bool:
         """Take the tickets as they now stand, and say whether any has changed."""
         tracker = self.tracker
         changes: dict[str, Ticket | None] = {
@@ -63,8 +71,10 @@ class ByIncident(Labeller):
         changes |= {
             id: None for id in tracker.tickets.keys() - tickets.keys() if not tracker.is_settled(id)
         }
-        if changes:
-            tracker.file(changes)
+        if changes and (events := tracker.file(changes)):
+            rows, truth = events["row"].astype(np.int64), events["truth"]
+            for lane, board in enumerate(boards):
+                board.relabel(rows, truth, events["verdict"][:, lane], events["receipt"][:, lane])
         return bool(changes)
 
     def _locate(self, batch: Batch, rows: Ints, keys: Sequence[str]) -> None:

@@ -274,7 +274,9 @@ class Watch:
         if not (keys or anew or engine.counts.events):  # The first events may yet show the keys.
             return False
         tickets = self._tickets.changed(keys, at_once, anew)
-        changed = tickets is not None and engine.labeller.refile(tickets, engine)
+        changed = tickets is not None and engine.labeller.refile(
+            tickets, [lane.board for lane in engine.lanes]
+        )
         self._unshown |= changed
         return changed
 

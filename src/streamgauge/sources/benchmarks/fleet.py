@@ -19,7 +19,7 @@ def tables(seed: int = 0) -> dict[str, pa.Table]:
     ends, struck = starts + rng.integers(5, 40, _INCIDENTS), rng.integers(_HOSTS, size=_INCIDENTS)
     for start, end, host in zip(starts, ends, struck, strict=True):
         # From too faint to find, to plain for any detector.
-        load[start : end + 1, host] += rng.choice([-1, 1]) * noise[host] * 2 ** rng.uniform(0, 4)
+        load[start : end + 1, host] += rng.choice([-1, 1]) * noise[host] * 2 ** rng.uniform(1.5, 5)
     stamps = np.datetime_as_string(_START + minutes.astype("m8[m]"), timezone="UTC")
     history = {
         "time": np.repeat(stamps, _HOSTS),
