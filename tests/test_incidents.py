@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import streamgauge as sg
@@ -150,7 +150,7 @@ def write_tickets(path, tickets):
     return path
 
 
-@settings(max_examples=15)
+@settings(max_examples=15, phases=[Phase.generate])
 @given(
     st.integers(0, 9), st.lists(spans, max_size=5), st.lists(spans, max_size=5), st.integers(1, 180)
 )

@@ -43,10 +43,7 @@ class Alerting(NamedTuple):
             length = str(timedelta(seconds=seconds)) if seconds else f"{events:,.0f} events"
         yield f"An alert is an alarm with no alert on its key in the last {length}; see --cooldown."
         if self.budget:
-            yield (
-                f"Each key's threshold follows its recent scores, for about {self.budget:g} "
-                "alerts a day."
-            )
+            yield f"Each key's threshold follows its scores, for {self.budget:.3g} alerts a day."
 
 
 @dataclass

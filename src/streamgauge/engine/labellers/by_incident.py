@@ -95,7 +95,10 @@ class ByIncident(Labeller):
             [found.raised for found in findings],
             [none if found.alerts is None else found.alerts for found in findings],
             # Only a lane that raises alerts is asked what other thresholds would have given.
-            [none - np.inf if f.alerts is None else f.ranks(events.batch) for f in findings],
+            [
+                np.where(events.batch.missing | (f.alerts is None), -np.inf, f.scores)
+                for f in findings
+            ],
         )
         columns: Any = self._places, events.times, events.ordinals, *map(np.column_stack, by_lane)
         pairs = (np.cumsum(scored) - 1)[self._in[counted]], self._tickets[counted]
