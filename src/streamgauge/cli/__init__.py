@@ -12,10 +12,11 @@ from streamgauge import __version__
 from streamgauge._errors import DataError, UsageError
 from streamgauge._secrets import without_secrets
 from streamgauge.cli import augment, cases, logs, series, watch
-from streamgauge.cli.options import StrictCommand
+from streamgauge.cli.options import DiscreetGroup, StrictCommand
 from streamgauge.report.table import printable
 
 app = typer.Typer(
+    cls=DiscreetGroup,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -1,12 +1,15 @@
 """The options that `run`, `score` and `watch` share, so that each means the same in all three."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from streamgauge._errors import UsageError
+from streamgauge._secrets import without_secrets
 
 
 def column(help: str) -> Any:
@@ -66,6 +69,23 @@ SourceSettings = Annotated[
     Path | None,
     Option(metavar="FILE", help="Client settings for Kafka or Prometheus, such as a login."),
 ]
+
+
+@contextmanager
+def _hiding_secrets() -> Iterator[None]:
+    """Typer prints its own errors, which may quote a URL with its login."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(message := getattr(error, "message", None), str):
+            error.message = without_secrets(message)  # type: ignore[attr-defined]
+        raise
+
+
+class DiscreetGroup(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        with _hiding_secrets():
+            return super().invoke(ctx)
 
 
 class StrictCommand(TyperCommand):

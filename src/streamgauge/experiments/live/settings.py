@@ -95,7 +95,7 @@ class WatchSettings:
         needs_times = bool(spans or (self.alerting and self.alerting.needs_times))
         if needs_times or self.alerting:
             roles.append("time")
-        return Wanted(self.columns, tuple(roles), needs_times)
+        return Wanted(self.columns, tuple(roles), needs_times, expects_labels=not self.alerting)
 
     @property
     def key_limit(self) -> int:

@@ -175,7 +175,7 @@ class Watch:
         """As `run` reads it: a file that has no lines, or needs sorting."""
         table = TableSource(file.name, file, self._given.columns, ("time",))
         self._use(table.layout.columns.key, table.open())
-        columns, roles, needs_times, _ = self._settings.wanted
+        columns, roles, needs_times, *_ = self._settings.wanted
         source = TableSource(file.name, file, columns, tuple({*roles, "time"}), needs_times)
         if source.layout.arrangement.needs_sorting:
             self._output.warn(

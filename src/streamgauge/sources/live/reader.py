@@ -45,6 +45,7 @@ class Wanted(NamedTuple):
     roles: Collection[Role]
     needs_times: bool = False
     day_first: bool | None = None
+    expects_labels: bool = True
 
 
 class LineReader(Protocol):
@@ -218,7 +219,7 @@ class Reader:
     def _point_out_absent(self, cells: Sequence[pa.Array]) -> None:
         """Events can do without these, so a wrong name would go unnoticed."""
         for field, column in zip(self._fields, cells, strict=True):
-            doubted = field.named or field.role == "truth"
+            doubted = field.named or (field.role == "truth" and self._wanted.expects_labels)
             if doubted and not self._wanted.columns.id and column.null_count == len(column):
                 self._warn(f"{self._name}: no {field.called} so far; see --{field.role}")
 

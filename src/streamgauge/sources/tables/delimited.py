@@ -20,6 +20,7 @@ from streamgauge.sources.header import BLANK, HEADER_WITHIN, read_top
 
 # A line, and those after it while a quoted cell is open: a spreadsheet's header may be wrapped.
 _ROW = re.compile(rb'(?:(?<![^,;\t|\r\n\xbf])"[^"]{0,200}"(?![^,;\t|\r\n])|[^\r\n])*+\r?\n?')
+_QUOTED_AMONG_TABS = re.compile(rb'(?<![^\t\n])"[^"\t\n]*"(?![^\t\r\n])')
 _SAMPLED = 100_000  # Characters of a line; Python's reader refuses a longer cell.
 
 
@@ -51,13 +52,13 @@ class Delimited:
             if not "".join(first[width:] + self.names[len(first) :]).strip():
                 self.names = [*self.names, *[""] * len(first)][: len(first)]
         self._dialect = dialect._replace(names=self.names)
-        # Most writers of tabs quote nothing, and then a quote is text like any other.
-        plain = (
-            head[len(top) :].decode("latin-1").split("\n")[:-1] if dialect.separator == "\t" else []
-        )
-        self._quoted = not plain or not all(
-            map(self._dialect.is_whole_row, filter(str.strip, plain))
-        )
+        self._quoted = dialect.separator != "\t" or self._needs_quotes(head[len(top) :])
+
+    def _needs_quotes(self, body: bytes) -> bool:
+        """Most writers of tabs quote nothing, and then a quote is text like any other."""
+        lines = list(filter(str.strip, body.decode("latin-1").split("\n")[:-1]))
+        whole = lines and all(map(self._dialect.is_whole_row, lines))
+        return not whole or bool(_QUOTED_AMONG_TABS.search(body))
 
     def sample(self, column: int) -> pa.Array:
         return pa.array([row[column] for row in self._sample if column < len(row)], pa.string())
