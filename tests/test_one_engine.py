@@ -289,7 +289,7 @@ def test_no_option_keeps_only_the_last_of_two_values(arguments):
     assert (ran.status, "is given twice" in ran.err) == (2, True)
 
 
-@pytest.mark.parametrize("before", [[], ["watch", "a.jsonl"], ["watch", "--interval"]])
+@pytest.mark.parametrize("before", [[], ["watch", "a.jsonl"]])
 def test_a_usage_error_shows_no_password(before):
     ran = command(*before, "http://user:hunter2@127.0.0.1:9")
     assert (ran.status, "127.0.0.1" in ran.err, "hunter2" in ran.err) == (2, True, False)

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 from streamgauge._errors import DataError, UsageError
-from streamgauge.engine.checkpoints import Checkpoint
+from streamgauge.engine.checkpoints import Checkpoint, Deferred
 from streamgauge.engine.core import Engine
 from streamgauge.engine.labellers import Labeller
 from streamgauge.engine.labellers.by_incident import ByIncident
@@ -291,8 +291,8 @@ class Watch:
             "source": self._input.identity,
             "settings": self._settings.plain(),
             "position": lines.position(),
-            "reader": reader.to_saved(),
-            "engine": self._engine.to_saved(),
+            "reader": Deferred(reader.to_saved),
+            "engine": Deferred(self._engine.to_saved),
             "malformed": list(self._trouble[:2]),
             "alerts": self._alert_file and self._alert_file.position(),
         }
