@@ -12,6 +12,7 @@ import streamgauge as sg
 from streamgauge.logs import LogReader, Sessions, Templates, reader
 from streamgauge.logs.grouping import by_key as keyed
 from streamgauge.logs.parsing.formats import FORMATS
+from streamgauge.saving import upgraded
 from tests.naive import logs as naive
 
 LAYOUT = "<Timestamp> <Content>"
@@ -136,6 +137,43 @@ def test_long_bursts_from_a_wrong_clock_close_no_other_session():
     assert found.lengths.tolist() == [700, 300]
 
 
+@pytest.mark.parametrize(
+    ("settings", "held", "counts"),
+    [
+        (
+            {"window": "10s"},
+            {
+                "latest": 5000,
+                "shift": -100_000,
+                "next": 0,
+                "ids": np.zeros(2, np.int32),
+                "numbers": np.array([1, 2]),
+                "labels": np.full(2, -1, np.int8),
+                "times": np.array([0, 5000]),
+            },
+            {"time_restarts": 0},
+        ),
+        (
+            {"key": "k1", "idle": "5s"},
+            {
+                "now": 105_000,
+                "keys": ["k1"],
+                "rows": np.array([[1, 2, -1, 105_000, 2]]),
+                "events": np.zeros(2, np.int32),
+            },
+            {"lines_without_key": 0, "closed_early": 0},
+        ),
+    ],
+)
+def test_open_sessions_of_version_1_go_on(settings, held, counts):
+    """As the first release stored a reader that had taken lines at 100 and 105."""
+    counts |= {"lines": 2, "blank_lines": 0, "unfit_lines": 0, "first_unfit_line": 0}
+    state = {"format": LAYOUT, **settings, "templates": Templates(["open <*>"])}
+    state |= {"counts": counts, "undated": None, "open": held}
+    log = LogReader.from_saved(upgraded(state, 1, LogReader.UPGRADES, "reader"))
+    assert everything(log, ["108 open k1", "115 open k1"]).lines.tolist() == [[1, 3], [4, 4]]
+
+
 def test_a_clock_that_starts_again_starts_new_windows():
     log = LogReader(LAYOUT, window=timedelta(seconds=10))
     found = everything(log, [f"{time} x" for time in (100, 105, 103, 111, 0, 5, 12)])
@@ -206,7 +244,7 @@ def test_the_cap_on_open_sessions(monkeypatch):
         ("bgl", {"window": 0}, "must be positive"),
         ("bgl", {"window": 10**6, "step": 1}, "at least 1/"),
         ("bgl", {"window": "5m", "step": 6}, "both be lines"),
-        ("bgl", {"window": "5 weeks"}, "length of time"),
+        ("bgl", {"window": "5 fortnights"}, "length of time"),
         ("hdfs", {"step": 2}, "needs a window"),
         ("<Content>", {"window": "5m"}, "need a <Timestamp>"),
     ],

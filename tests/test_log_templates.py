@@ -6,11 +6,11 @@ from collections import Counter
 from importlib.util import find_spec
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamgauge as sg
-from streamgauge.logs import Templates
+from streamgauge.logs import LogReader, Templates
 from streamgauge.logs.grouping.keys import KeyFinder
 from streamgauge.logs.parsing import patterns, templates
 from streamgauge.logs.parsing.shapes import shapes
@@ -128,6 +128,31 @@ def test_ids_survive_chunking_and_saving(tmp_path_factory, lines, cut, listed):
     assert head + resumed.parse(lines[cut:]).tolist() == expected
     assert (resumed.texts, resumed.overflow) == (whole.texts, whole.overflow)
     assert resumed.parse(lines).tolist() == expected
+
+
+@settings(max_examples=15)
+@given(st.randoms(use_true_random=True), st.integers(0, 400))
+def test_variants_and_names_survive_chunking_and_saving(tmp_path_factory, random, cut):
+    def message(i):
+        name, rare = "".join(random.choices("ghijk", k=4)), i > 200 and random.random() < 0.1
+        return random.choice(
+            [
+                f"{'error' if rare else name} logged in",
+                f"mail for user={name} was {'held' if rare else 'sent'} just now",
+                f"call ended with {random.choice([500, 503]) if rare else 200}",
+            ]
+        )
+
+    lines = list(map(message, range(400)))
+    whole, single, first = (LogReader("<Content>") for _ in range(3))
+    expected = whole.feed(lines).events.tolist()
+    assert [single.feed([line]).events.item() for line in lines] == expected
+    head, path = first.feed(lines[:cut]).events.tolist(), tmp_path_factory.getbasetemp() / "r.sg"
+    sg.save(first, path)
+    assert head + sg.load(path).feed(lines[cut:]).events.tolist() == expected
+    texts = {whole.templates.texts[event] for event in expected[201:]}
+    assert ("error logged in" in texts) == ("error logged in" in lines)
+    assert len(texts) <= 7
 
 
 @given(st.binary(max_size=300))

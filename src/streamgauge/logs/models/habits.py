@@ -1,7 +1,6 @@
 """Getting used to a new event: what keeps coming, and sounds harmless, becomes routine."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +14,6 @@ from streamgauge.logs.sessions import Sessions
 
 COMMON = 0.05  # A routine event is in at least this share of the sessions since it first came.
 
-_ALIKE = 0.5  # The share of their words that two events have in common, if they are of one sort.
 _BAD_NEWS = re.compile(
     r"(?:fail|error|fatal|panic|exception|crash|abort|kill|terminat|corrupt|refus|reject)\w*"
     r"|denied|timeout|timed|not|cannot|unable|invalid|illegal|lost|unavailable|unreachable|severe"
@@ -66,24 +64,18 @@ class Habits:
             if done == len(sessions):
                 self.watched += done
                 return usual
-            texts = sessions.vocabulary.originals
-            normal = (texts[i] for i in np.flatnonzero(trained[: len(texts)]))
-            is_bad = event == sessions.vocabulary.overflow or is_bad_news(texts[event], normal)
+            vocabulary = sessions.vocabulary
+            is_bad = event == vocabulary.overflow or is_bad_news(vocabulary.originals[event])
             self.table[event, _STANDING] = _ALARMING if is_bad else _HARMLESS
 
 
-def is_bad_news(text: str, normal: Iterable[str]) -> bool:
-    """Whether it has a word of trouble that no normal event of its sort has.
+def is_bad_news(text: str) -> bool:
+    """Whether it has an English word of trouble, or the status of a server's error.
 
-    >>> is_bad_news("cache error corrected in bank 2", ["cache error corrected"])
-    False
-    >>> is_bad_news("cache error, panic", ["cache error corrected"])
-    True
+    >>> is_bad_news("cache warmed"), is_bad_news("request ended [OutOfMemoryError]")
+    (False, True)
     """
-    own = set(words(text))
-    trouble = set(filter(_BAD_NEWS.fullmatch, own))
-    alike = (o for o in map(set, map(words, normal)) if len(o & own) >= _ALIKE * len(o | own))
-    return bool(_SERVER_ERROR.search(text) or (trouble and not any(trouble <= o for o in alike)))
+    return bool(_SERVER_ERROR.search(text) or any(map(_BAD_NEWS.fullmatch, words(text))))
 
 
 @kernel

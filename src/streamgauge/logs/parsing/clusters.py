@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from streamgauge._arrays import Ints
 from streamgauge.logs.parsing import similarity
+from streamgauge.logs.parsing.names import Form
 from streamgauge.logs.parsing.similarity import ANY
 from streamgauge.logs.parsing.variants import FEW_VALUES
 
@@ -65,6 +66,12 @@ class Clusters:
             else:
                 return template
         return None
+
+    def form(self, template: int, words: list[str]) -> Form:
+        """These words, which fit the template, with any name in the places that hold names."""
+        places = sorted(place for place, seen in self.varying[template].items() if seen is None)
+        names = {place: self.words[template][place].removesuffix(ANY) for place in places}
+        return [names.get(place, word) for place, word in enumerate(words)], places, template
 
     def closest(self, words: list[str]) -> int | None:
         """The most similar template, if it is similar enough."""

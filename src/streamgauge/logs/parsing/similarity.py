@@ -13,10 +13,11 @@ _VALUE = re.compile(
     r"|(?<![\w.-])(?:(?:[\w-]+\.){2,}[a-z]+|(?:[a-fA-F]{2}:){0,5}[a-fA-F]{2}):<\*>"  # Addresses.
 )
 # Bad news is never taken for a value: that would hide it in a normal template.
-_TROUBLE = re.compile(
-    r"(?i)\W*(?:fail(?:s|ed|ure)?|errors?|fatal|panic|denied|refused|timeout|not|cannot|unable"
-    r"|invalid|corrupt(?:ed)?|killed|aborted|crashed)\W*"
+TROUBLE = (
+    r"[^\w ]*+(?i:fail(?:s|ed|ure)?|errors?|fatal|panic|denied|refused|timeout|not|cannot|unable"
+    r"|invalid|corrupt(?:ed)?|killed|aborted|crashed)[^\w ]*+"
 )
+_TROUBLE = re.compile(TROUBLE)
 # Two different words of these sorts in one place are two events, not two values.
 _STATE = re.compile(
     r"\W*(?:[A-Za-z]{3,}(?:ed|ing)"  # Started, Paused.

@@ -10,6 +10,7 @@ import numpy as np
 from streamgauge._errors import UsageError
 from streamgauge.logs.parsing import patterns, similarity, variants
 from streamgauge.logs.parsing.clusters import Clusters, Seen
+from streamgauge.logs.parsing.names import NameForms
 from streamgauge.logs.parsing.shapes import (
     FIRST_CODE,
     MASK,
@@ -19,7 +20,7 @@ from streamgauge.logs.parsing.shapes import (
     shapes_and_codes,
 )
 from streamgauge.logs.parsing.similarity import ANY
-from streamgauge.logs.parsing.spans import Ids, Spans, decode
+from streamgauge.logs.parsing.spans import Ids, Spans, decode, decode_all
 from streamgauge.logs.parsing.variants import LINES_A_VALUE, UNKNOWN, EventTable
 from streamgauge.logs.sessions import Vocabulary
 
@@ -55,7 +56,7 @@ def _with_variants(state: dict[str, Any]) -> dict[str, Any]:
         pairs = zip(*map(similarity.split, (texts[i], state["originals"][i])), strict=False)
         varying[i] = {place: None for place, (now, then) in enumerate(pairs) if now != then}
     events = EventTable.of(len(texts)).to_saved(len(texts))
-    return state | {"varying": varying, "variants": {}, "events": events}
+    return state | {"varying": varying, "variants": {}, "names": [], "events": events}
 
 
 class Templates:
@@ -99,7 +100,7 @@ class Templates:
         self.unlisted = 0  # Messages that fit no given template.
         self.overflow = 0  # Messages that went to "<other>".
         self._known: dict[int, int] = {}  # The digest of a shape or an outline -> event.
-        self._clusters = Clusters(similarity)
+        self._clusters, self._names = Clusters(similarity), NameForms()
         self._events = EventTable.of(len(self.given))
         self._variants: dict[int, dict[str, int]] = {}  # By event, then by what is different.
         # The template with the most fixed text wins, whatever the order of the list.
@@ -149,8 +150,11 @@ class Templates:
             pairs, places = np.unique(details.codes * np.int64(size) + kinds, return_inverse=True)
             kinds, size = places.astype(np.int32), len(pairs)
         by_kind, events = np.full(size, UNKNOWN, np.int32), np.empty(len(kinds), np.int32)
-        i = 0
+        i = forms = 0
         while True:
+            if forms < len(self._names.forms) and not details:
+                forms = len(self._names.forms)
+                self._find_names(scanned.shapes, by_kind[given:])
             arrays = *self._events, by_kind, kinds, scanned.numbers
             i, place = variants.walk(*arrays, with_variants, i, events)
             if i == len(kinds):
@@ -172,15 +176,25 @@ class Templates:
             self.overflow += int((events == self.vocabulary.overflow).sum())
         return events
 
+    def _find_names(self, shapes: list[bytes], events: Ids) -> None:
+        """Give each shape that is a known form with new names its event, as `_event_of` would."""
+        places = np.flatnonzero(events == UNKNOWN).tolist()
+        found = map(self._names.template, decode_all([shapes[i] for i in places]))
+        for i, template in zip(places, found, strict=True):
+            if template is not None and _digest(shapes[i]) not in self._known:
+                events[i] = self._events.successor[template]
+
     def _event_of(self, shape: bytes, with_variants: bool) -> int:
         digest = _digest(shape)
         if digest in self._known:
             return int(self._events.successor[self._known[digest]])
-        words = similarity.words(decode(shape).replace(chr(MASK), ANY))
+        if (event := self._names.template(text := decode(shape))) is not None:
+            return int(self._events.successor[event])
+        words = similarity.words(text.replace(chr(MASK), ANY))
         outline = _digest(b"\n" + similarity.outline(words).encode())  # No shape has a line feed.
         event = self._known.get(outline)
-        if event is None:
-            event = self._clusters.with_other_names(words)
+        if event is None and (event := self._clusters.with_other_names(words)) is not None:
+            self._names.add(self._clusters.form(event, words))
         if event is None:
             event = self._cluster(words, with_variants)
         if len(self._known) < 2 * MAX_SHAPES:
@@ -253,6 +267,7 @@ class Templates:
             "overflow": self.overflow,
             "varying": self._clusters.varying,
             "variants": self._variants,
+            "names": self._names.forms,
             "events": self._events.to_saved(len(self.texts)),
         }
 
@@ -265,7 +280,7 @@ class Templates:
         self.unlisted, self.overflow = state["unlisted"], state["overflow"]
         self._known = dict(zip(state["digests"].tolist(), state["ids"].tolist(), strict=True))
         self._events = EventTable.from_saved(state["events"], len(texts))
-        self._variants = state["variants"]
+        self._variants, self._names = state["variants"], NameForms(state["names"])
         if any(
             not 0 <= i < len(texts) for known in self._variants.values() for i in known.values()
         ):
