@@ -297,6 +297,14 @@ def test_a_large_fleet_has_every_stream_in_the_table_and_the_worst_drawn(show, t
     assert page.locator(".stream h3").first.text_content().startswith("host-1999")
 
 
+def test_a_caught_incident_is_drawn_among_many_hosts_with_false_alarms():
+    made = fleet(hosts=300, names=["keen"])
+    rows = made["results"][0]["streams"]
+    noisy = summary(Counts(0, 1, 0, 9)) | {"event_f1": 0.0}
+    rows |= {name: noisy for name in rows if name != "host-299"}
+    assert "host-299" in [panel.name for panel in streams.section(made, ["event_f1"]).panels]
+
+
 @pytest.mark.parametrize("name", [*COMMANDS, "fleet"])
 def test_no_answer_is_off_screen(show, name):
     page = show(fleet(names=["keen", "river:" + "Long" * 15]) if name == "fleet" else frozen(name))

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamgauge.engine.sinks.trace import RECALLS, TOP, Thinned
 from streamgauge.experiments.glossary import LOWER_IS_BETTER, POOLED_ONLY, title
-from streamgauge.experiments.record import Line, Plot, Record, Result
+from streamgauge.experiments.record import Line, Plot, Record, Result, Row
 from streamgauge.report import standings
 from streamgauge.report.html.charts import stroke
 from streamgauge.report.table import decimals, printable, settings
@@ -73,6 +73,9 @@ def section(record: Record, metrics: Sequence[str]) -> StreamsSection | None:
         metrics = [metric for metric in metrics if metric not in POOLED_ONLY] or ["f1"]
         table = _scored_table(detectors, metrics)
         orders = [standings.worst_first(result, metrics[0]) for result in detectors]
+        # Or a fleet's few caught incidents would make way for its many false alarms.
+        quiet = {name: _is_quiet(row) for name, row in detectors[0]["streams"].items()}
+        orders.append(sorted(orders[0], key=quiet.__getitem__))
     else:
         table = _alarm_table(traces, names)
         by_stream = (dict(zip(names, row, strict=True)) for row in table["metrics"][0]["figures"])
@@ -83,6 +86,13 @@ def section(record: Record, metrics: Sequence[str]) -> StreamsSection | None:
     grey = any(lane.trace["marks"]["unscored_alarms"] for one in panels for lane in one.lanes)
     styles = [(standings.shown_name(r), stroke(i, len(detectors))) for i, r in enumerate(detectors)]
     return StreamsSection(styles, scored, table, panels, grey)
+
+
+def _is_quiet(row: Row) -> bool:
+    """An incident may hold no row, and then only the event recall tells of it."""
+    if "event_recall" in row:
+        return "event_recall" in row["undefined"]
+    return not row["tp"] + row["fn"]
 
 
 def _scored_table(detectors: Sequence[Result], metrics: Sequence[str]) -> StreamTable:
