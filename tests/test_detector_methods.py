@@ -98,6 +98,15 @@ def test_a_river_clone_can_take_the_state_along():
     assert model.clone(include_attributes=True).score_one(x=x) == model.score_one(x) > 0
 
 
+def test_scoring_changes_no_pickle():
+    model = sgr.Novelty()
+    for x in VALUES.tolist():
+        model.learn_one({"a": x})
+    before = pickle.dumps(model)
+    model.score_one({"a": 1e3})
+    assert pickle.dumps(model) == before
+
+
 def test_a_threshold_can_be_set_at_any_time_and_a_window_only_before_learning():
     detector = Gaussian()
     detector.window = 0

@@ -25,7 +25,7 @@ import pytest
 import streamgauge as sg
 from streamgauge import _methods
 from streamgauge._jit import COMPILING
-from streamgauge._methods import DECLINED, FAILED, call_method, floats, new, picked, read_numbers
+from streamgauge._methods import DECLINED, call_method, floats, new, read_numbers
 from streamgauge.scoring.formulas import CELLS, METRICS
 
 compiling = pytest.mark.skipif(not COMPILING, reason="NUMBA_DISABLE_JIT leaves the plain methods")
@@ -302,13 +302,10 @@ def _features(room, keys, x):
     return new(True) if _methods.read_features(x, keys, floats(room)) else DECLINED
 
 
-def _ask(other, keys, name, x):
-    event = picked(x, keys)
-    if event in (DECLINED, FAILED):
-        return event
-    result = call_method(other, name, (event,))
-    _methods.release(event)
-    return result
+def _ask(other, keys, room, name, x):
+    if not _methods.read_features(x, keys, floats(room)):
+        return DECLINED
+    return call_method(other, name, (room,))
 
 
 class Probe:
@@ -320,7 +317,7 @@ class Probe:
     def sum(self, x):
         return "plain"
 
-    @_methods.compiled(_ask, "other", "keys", constants=("hear",))
+    @_methods.compiled(_ask, "other", "keys", "room", constants=("hear",))
     def ask(self, x):
         return "plain"
 
@@ -374,24 +371,20 @@ def test_a_dicts_numbers_are_read_into_an_array():
 
 @compiling
 def test_a_dict_is_read_by_its_keys_and_passed_on():
-    probe, value = Probe(), object()
-    probe.other, probe.keys = Probe(), ("b", "a")
-    assert probe.ask(x={"a": 1, "b": 2, "c": 3}) == (2, 1)
+    probe, value = Probe(), 1.5
+    probe.other, probe.keys, probe.room = Probe(), ("b", "a"), np.zeros(2)
+    assert probe.ask(x={"a": 1, "b": 2, "c": 3}).tolist() == [2, 1]
     assert probe.ask({"b": 2}) == probe.ask([1, 2]) == "plain"
 
     def work(calls):
         for _ in range(calls):
-            probe.keys = ("b", "a")
-            assert probe.ask({"a": value, "b": value}) == (value, value)
+            assert probe.ask({"a": value, "b": value}) is probe.room
             assert probe.ask({"b": value}) == "plain"
-            probe.keys = None
-            assert probe.ask({"any": value}) is value
-            assert probe.ask({}) == probe.ask({"a": value, "b": value}) == "plain"
 
-    assert_no_leak(work, 10_000, [value, probe.other])
+    assert_no_leak(work, 10_000, [value, probe.other, probe.room])
     probe.other = 5
     with pytest.raises(AttributeError, match="hear"):
-        probe.ask({"a": 1})
+        probe.ask({"a": 1, "b": 2})
 
 
 @compiling
@@ -410,6 +403,7 @@ def test_a_slots_value_outlives_a_call_that_drops_it():
     probe, key, alive = Probe(), Key(), []
     x = {key: 1}
     probe.other, probe.keys = Other(), (key,)
+    probe.room = np.zeros(1)
     other = weakref.ref(probe.other)
-    assert probe.ask(x) == (1,)
+    assert probe.ask(x).tolist() == [1]
     assert (alive, other()) == ([True], None)

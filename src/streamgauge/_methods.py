@@ -95,10 +95,8 @@ _keep = _api("Py_IncRef", types.void, _W)
 _drop = _api("Py_DecRef", types.void, _W)
 _float_value = _api("PyFloat_AsDouble", types.float64, _W)
 _int_value = _api("PyLong_AsLongLongAndOverflow", types.int64, _W, _W)
-_new_tuple = _api("PyTuple_New", _W, _W)
 _tuple_size = _api("PyTuple_Size", _W, _W)
 _tuple_item = _api("PyTuple_GetItem", _W, _W, _W)
-_fill_tuple = _api("PyTuple_SetItem", types.intc, _W, _W, _W)
 _list_size = _api("PyList_Size", _W, _W)
 _list_item = _api("PyList_GetItem", _W, _W, _W)
 _dict_size = _api("PyDict_Size", _W, _W)
@@ -336,32 +334,6 @@ def read_features(ref: Ref, keys: Ref, out: Any) -> bool:
         if not value or not _read_number(value, out, i):
             return False
     return True
-
-
-@inline
-def picked(ref: Ref, keys: Ref) -> Ref:
-    """A `Ref` that the body owns, to a tuple of a dict's values under a tuple of `keys`.
-
-    If `keys` is None, it is to the dict's only value. `DECLINED` if there is no such thing.
-    """
-    if _words(ref)[_TYPE] != _known("dict"):
-        return DECLINED
-    if is_none(keys) and _dict_size(ref) == 1:
-        only = _first_value(ref)
-        _keep(only)
-        return only
-    if _words(keys)[_TYPE] != _known("tuple"):
-        return DECLINED
-    size = _tuple_size(keys)
-    values = _new_tuple(size)
-    for i in range(size if values else 0):
-        value = _value_under(ref, _tuple_item(keys, i))
-        if not value:
-            release(values)
-            return DECLINED
-        _keep(value)
-        _fill_tuple(values, i, value)
-    return Ref(values) if values else FAILED
 
 
 @inline

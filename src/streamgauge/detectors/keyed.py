@@ -113,14 +113,6 @@ def _step(handle: Handle, address: int, size: int, event: Floats) -> tuple[float
     return float(score[0]), bool(alarm[0])
 
 
-@kernel
-def _overwrite(addresses: Ints, fresh: Floats) -> None:
-    for address in addresses:
-        state = array_at(address, (len(fresh),), np.float64)
-        for i in range(len(fresh)):
-            state[i] = fresh[i]
-
-
 class Bank:
     """Fresh detectors with the parameters of `detector`, numbered from 0 by their rows.
 
@@ -240,10 +232,10 @@ class Bank:
     def reset(self, rows: ArrayLike) -> None:
         """Make the detectors of these rows start afresh."""
         places = _as_rows(rows)
-        places = places[(places >= 0) & (places < self._rows)]
-        if len(places):
-            with self._lock:
-                _overwrite(self._addresses[places], self._fresh)
+        with self._lock:
+            for block in self._used_blocks() if len(places) else ():
+                block[places[(places >= 0) & (places < len(block))]] = self._fresh
+                places = places - len(block)
 
     def retuned(self, detector: Detector) -> Self | None:
         """This bank, set to raise alarms as `detector` does. None if more than that differs."""
@@ -270,8 +262,8 @@ class Bank:
         if rows > room:  # Spare rows are not touched, so they take no memory yet.
             self._add(np.empty((max(rows - room, room // 2), len(self._fresh))))
         if rows > self._rows:
-            _overwrite(self._addresses[self._rows : rows], self._fresh)
-            self._rows = rows
+            new, self._rows = np.arange(self._rows, rows), rows
+            self.reset(new)
 
     def _used_blocks(self) -> list[Floats]:
         spare = len(self._addresses) - self._rows
