@@ -40,7 +40,7 @@ def forget_event(desk: Floats | None) -> None:
 @inline
 def _answer(desk: Any, x: Ref, learn: bool) -> tuple[bool, float, bool]:
     """Whether `x` could be read, and if so its score and alarm."""
-    width, at = (len(desk) - _EVENT) // 2, np.int64(desk.ctypes.data)
+    width, at = (len(desk) - _EVENT) // 2, int(np.int64(desk.ctypes.data))
     given = array_at(at + (_EVENT + width) * _WORD, (width,), np.float64)
     if width < 1 or not read_numbers(x, given):
         return False, 0.0, False
