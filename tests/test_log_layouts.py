@@ -52,6 +52,8 @@ I%m%d %H:%M:%S.123456   {P} main.go:{P}] {M}
 %Y-%m-%d %H:%M:%S +0100 [{L}] {M}
 %a, %d %b %Y %H:%M:%S GMT {M}
 %Y年%m月%d日 %H:%M:%S {L} {M}
+\x1b[2m%Y-%m-%dT%H:%M:%SZ\x1b[0m \x1b[32m {L}\x1b[0m shop: {M}
+%Y-%m-%d %H:%M:%S web shop {P} {L} {M}
 web_1  | %Y%m%d %H%M%S {L} {M}
 <34>%b %d %H:%M:%S host su[{P}]: {M}
 <34>1 %Y-%m-%dT%H:%M:%S.003Z host app {P} ID47 - {M}
@@ -102,6 +104,14 @@ def test_the_layout_is_found_and_what_is_printed_reads_the_same(write, layout):
     assert (
         read_log(path, log.data["format"], window="1m").sessions.tolist() == log.sessions.tolist()
     )
+
+
+@pytest.mark.parametrize(
+    "message", ["job {}: done", "db call {} - done", "INFO user ann [{}] left"]
+)
+def test_a_message_that_every_line_has_is_not_taken_for_a_header(write, message):
+    log = read_log(write(line(i, "%Y-%m-%d %H:%M:%S {M}", message.format(i)) for i in range(30)))
+    assert log.sessions.vocabulary.texts[0].startswith(message.removeprefix("INFO ")[:4])
 
 
 def test_the_pattern_is_printed(write):

@@ -68,7 +68,7 @@ class LogFiles(NamedTuple):
             return options
         first_line = self.head.partition(b"\n")[0]
         is_table = kind(first) in TABLE_SUFFIXES and not preparsed.looks_like_sessions(first_line)
-        if is_table and named != "json" and (named or not preparsed.is_json_log(first_line)):
+        if is_table and named != "json" and (named or not preparsed.is_json_log(self.head)):
             return replace(options, format=STRUCTURED)
         if found := named or _guess(self.head):
             return replace(options, format=found)

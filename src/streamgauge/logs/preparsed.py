@@ -33,6 +33,7 @@ _SESSION_LINE = re.compile(
     rf'\s*+(?:"?(?:([^\s",;]*+)"?\s*+[,;]|(?!{_ID}\t{_ID}(?:\t|\s*$))([^\s",;]++)"?\t)\s*+)?'
     rf'"?\s*+({_ID}(?:\s++{_ID})*+)[\s",;]*+'
 )
+_FIRST_LINES = 1 << 16  # Bytes in which a JSON log shows its first object.
 _BLANK = ' \t\r",;'
 
 
@@ -70,10 +71,11 @@ def looks_like_sessions(head: bytes) -> bool:
     return 2 * sum(bool(_SESSION_LINE.fullmatch(line)) for line in lines) > len(lines)
 
 
-def is_json_log(line: bytes) -> bool:
-    """Whether it is a JSON object with none of the columns that a parser or a labeller adds."""
+def is_json_log(head: bytes) -> bool:
+    """Whether its first JSON object has none of the columns that a parser or a labeller adds."""
+    first = re.search(r'(?m)^[ \t]*\{\s*".*', decode(head[:_FIRST_LINES]))
     added = "|".join(("Content", *EVENT[:1], *TEMPLATE[:2], *SEQUENCE, *KEY[:2], *TRUTH))
-    return line.lstrip().startswith(b"{") and not re.search(rf'(?i)"(?:{added})"\s*:', decode(line))
+    return bool(first and not re.search(rf'(?i)"(?:{added})"\s*:', first[0]))
 
 
 def role(path: Path) -> str | None:

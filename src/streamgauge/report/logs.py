@@ -9,7 +9,7 @@ _VERDICTS = {None: "", 0: "normal", 1: "anomaly"}
 
 def alarm_tables(record: Record, narrow: bool = False) -> list[Table]:
     """If `narrow`, templates are cut short and reasons are not repeated."""
-    labelled, narrow = record["protocol"]["labelled"], narrow or record.get("narrow", False)
+    labelled = record["protocol"]["labelled"]
     return [_table(alarms, labelled, narrow) for alarms in record["alarms"]]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamgauge._arrays import Bools, Ints
 from streamgauge.logs.parsing.fields import Fields
-from streamgauge.logs.parsing.spans import Spans, decode
+from streamgauge.logs.parsing.spans import Spans, decode, without_colours
 from streamgauge.logs.parsing.templates import Details
 from streamgauge.logs.parsing.traces import exceptions_in, is_indented
 
@@ -143,7 +143,7 @@ class EntryJoiner:
 
     def add(self, text: bytes) -> Stretch:
         """All that is complete. The last entry is held back, as more of it may come."""
-        text = text if text.endswith(b"\n") else text + b"\n"
+        text = without_colours(text if text.endswith(b"\n") else text + b"\n")
         last = self._last_entry(text)
         if last is None and self.held and len(self.held) + len(text) <= MAX_ENTRY:
             self.held += text
@@ -164,7 +164,7 @@ class EntryJoiner:
     def stretches(self, blocks: Iterable[bytes]) -> Iterator[Stretch]:
         """All of a log that has an end."""
         before = b""
-        for block in filter(None, blocks):
+        for block in filter(None, map(without_colours, blocks)):
             first_line = Spans.of_lines(block[: block.find(b"\n") + 1])
             if before and len(self.starts(first_line)):  # The usual case needs no copy.
                 yield Stretch(self.held + before, self.repeats)

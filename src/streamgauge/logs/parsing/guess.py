@@ -12,13 +12,14 @@ from itertools import islice
 
 from streamgauge.logs.parsing import json_lines
 from streamgauge.logs.parsing.formats import FORMATS, Format, TextLayout, format_of
-from streamgauge.logs.parsing.spans import Spans, decode
+from streamgauge.logs.parsing.spans import Spans, decode, without_colours
 
 SAMPLE = 500  # Lines that the guess goes by, less indented and blank ones.
 _STAMPED = 0.2  # The share of them that must start with a time. The others may be from traces.
 _NEAR = 100  # A time starts within this many characters,
 _BEFORE = 6  # and after at most this many fields.
 _AFTER = 16  # The most fields and separators in a header, after the time.
+_OPEN_WORDS = 3  # Plain words in a row that a level may still show to be header.
 _MOST = 0.9  # A part of the header is in at least this share of the entries.
 
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},?"
@@ -77,7 +78,7 @@ def guess_format(head: bytes) -> str | None:
     >>> guess_format(b"[2025-03-03 09:00:00] WARN [main] shop.Cart: 3 items left\\n")
     '[<Timestamp>] <Level:word> [<Thread>] <Component:word>: <Content>'
     """
-    filled = [line.rstrip() for line in decode(head).split("\n") if line.strip()]
+    filled = [line.rstrip() for line in decode(without_colours(head)).split("\n") if line.strip()]
     lines = [line for line in filled if not line.startswith(("\t", "  "))] or filled
     lines = [line.lstrip() for line in lines[:SAMPLE]]
     if pattern := json_lines.guess_pattern(lines):
@@ -200,23 +201,24 @@ def _headers(columns: Iterable[_Column]) -> Iterator[str]:
             yield f"{header} <Content>"
             return
         if column.kind == "word":
-            number, source = column.mostly(r"#?\d+(?:#\d+)?"), column.mostly(_SOURCE)
-            if words > (0 if levelled else 2) or not (column.spaced or header[-1:] not in ">"):
+            if words > (0 if levelled else _OPEN_WORDS) or (
+                header.endswith(">") and not column.spaced
+            ):
                 return
-            part = "<Pid>" if number else "<Component>"
-            if column.mostly(_HTTP_STATUS) and "200" in column.texts:
-                part = "<Status>"
-            header += " " * column.spaced + part
-            if levelled and source:
+            field = _field_for(column)
+            header += " " * column.spaced + field
+            if levelled and column.mostly(_SOURCE):
                 yield f"{header} <Content>"
-            else:
-                words += not number
+            elif words and column.mostly(r"\d.*"):  # As in `job 7: done`. Only a level closes it.
+                words = _OPEN_WORDS
+            elif field == "<Component>":
+                words += 1
             continue
         if column.kind == "level":
             if levelled:
                 return
             part, levelled = "<Level>", True
-        elif words > (1 if levelled or column.kind == "bracket" else 2):
+        elif words > (2 if text == ":" and not levelled else 1):  # Two, as in `host program:`.
             return
         elif column.kind == "bracket":
             if levelled and words and column.spaced:
@@ -233,6 +235,12 @@ def _headers(columns: Iterable[_Column]) -> Iterator[str]:
         yield f"{header} <Content>"
         if part == ":" and named:
             return
+
+
+def _field_for(column: _Column) -> str:
+    if column.mostly(_HTTP_STATUS) and "200" in column.texts:
+        return "<Status>"
+    return "<Pid>" if column.mostly(r"#?\d+(?:#\d+)?") else "<Component>"
 
 
 def _named(pattern: str) -> str:

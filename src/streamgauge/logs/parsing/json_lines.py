@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamgauge.logs.parsing.fields import Fields
-from streamgauge.logs.parsing.spans import Spans, decode
+from streamgauge.logs.parsing.spans import Spans, decode, without_colours
 from streamgauge.logs.parsing.traces import exceptions_in
 
 Entry = dict[str, Any]
@@ -89,6 +89,8 @@ class JsonLayout:
             if entry is None:
                 continue
             message = messages[row] or self._all_fields(entry)
+            if "\x1b" in message:
+                message = decode(without_colours(message.encode(errors="replace")))
             texts[row], _, rest = message.lstrip("\r\n").partition("\n")
             # Docker and journald make an object of each line that a program prints.
             if rest or not texts[row].startswith(_INDENTS):

@@ -1,5 +1,6 @@
 """Many texts as stretches of one byte array, so that no line becomes a Python string."""
 
+import re
 from collections.abc import Iterable
 from itertools import pairwise, repeat
 from typing import Any, NamedTuple, Self
@@ -15,6 +16,8 @@ from streamgauge.logs.hashing import EMPTY, index, mix, slot
 from streamgauge.logs.hashing import Ids as Ids
 
 LINE_FEED = 10
+
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 
 
 @inline
@@ -83,6 +86,11 @@ class Spans(NamedTuple):
         packed, edges = pack(*self.take(firsts))
         text = packed.tobytes()
         return codes, [text[start:end] for start, end in pairwise(edges.tolist())]
+
+
+def without_colours(text: bytes) -> bytes:
+    """Less the codes that colour it on a terminal."""
+    return _COLOUR.sub(b"", text) if b"\x1b" in text else text
 
 
 def decode(text: bytes) -> str:
