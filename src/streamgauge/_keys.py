@@ -40,8 +40,11 @@ def distinct(keys: Any, name: str) -> tuple[list[Any], NDArray[Any]]:
     values = keys.to_pylist() if hasattr(keys, "to_pylist") else list(keys)
     if not {str, int}.issuperset(map(type, values)):
         values = [as_key(key, f"{name}[{i}]") for i, key in enumerate(values)]
-    seen = Keys()
-    return seen.names, np.fromiter(map(seen.__getitem__, values), np.int64, len(values))
+    names = list(dict.fromkeys(values))
+    if len(names) == len(values):
+        return names, np.arange(len(names))
+    places = dict(zip(names, count()))
+    return names, np.fromiter(map(places.__getitem__, values), np.int64, len(values))
 
 
 def _in_arrow(keys: Any) -> tuple[list[Any], NDArray[Any]] | None:
@@ -179,6 +182,12 @@ class KeyTable:
         """Each key's row, or `NO_ROW`. No key is added, and none becomes less idle."""
         return np.fromiter(map(self._rows.get, names, repeat(NO_ROW)), np.int64, len(names))
 
+    def touch(self, rows: Ints) -> None:
+        """Count events of keys that have rows, which makes those keys the least idle."""
+        if self.limit:  # Of several values for one row, NumPy keeps the last.
+            self._seen[rows] = np.arange(self._clock, self._clock + len(rows))
+        self._clock += len(rows)
+
     def admit(self, names: list[Any], places: NDArray[Any]) -> Iterator[tuple[slice, Ints, Ints]]:
         """Give rows to a batch of keys, as `distinct` describes it.
 
@@ -195,9 +204,7 @@ class KeyTable:
             self._rows.update(zip(added, count(len(self))))
             self.names += added
             rows, self._seen = row_of.take(places), grown(self._seen, len(self))
-            if self.limit:  # Of several values for one row, NumPy keeps the last.
-                self._seen[rows] = np.arange(self._clock, self._clock + len(rows))
-            self._clock += len(rows)
+            self.touch(rows)
             yield slice(0, len(rows)), rows, new[:0]
 
     def _admit_at_limit(

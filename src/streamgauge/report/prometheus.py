@@ -58,7 +58,10 @@ def _alarms(lanes: Sequence[KeyCounts], columns: Sequence[str]) -> Iterator[Metr
         family = CounterMetricFamily(
             f"streamgauge_{name}", f"{name.capitalize()} raised", labels=labels
         )
-        for lane, keys, by_key in lanes:
+        for lane, keys, by_key, totals in lanes:
+            if not columns:  # Keys that no column names, such as a log's, get no samples.
+                family.add_metric([lane], totals[i])
+                continue
             for key, count in zip(keys, by_key[:, i].tolist(), strict=False):
                 if count or len(keys) <= _QUIET_KEYS:
                     family.add_metric([lane, *key.split(KEY_SEPARATOR)][: len(labels)], count)

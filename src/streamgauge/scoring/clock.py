@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from streamgauge._arrays import Ints
 from streamgauge._jit import inline, kernel
+from streamgauge._lent import lent
 
 NOWHERE = -(2**62)  # The steady time of an event that is ahead, on no trusted clock.
 
@@ -310,7 +311,7 @@ def place_again(state: Record, faces: Records, time: int) -> int:
 
 @kernel
 def _read(states: Records, faces: Records, times: Ints, elapsed: Ints) -> None:
-    state, lead = states[0], faces[0]
+    state, lead, faces = states[0], faces[0], lent(faces)
     for i in range(len(times)):
         tick(state, lead, faces, times[i])
         elapsed[i] = state.elapsed

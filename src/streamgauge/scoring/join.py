@@ -17,6 +17,7 @@ import numpy as np
 from streamgauge._arrays import UNLABELLED, Ints, grown
 from streamgauge._errors import UsageError
 from streamgauge._jit import brief, inline, kernel
+from streamgauge._lent import lent
 from streamgauge._times import as_span
 from streamgauge.scoring import clock
 from streamgauge.scoring.clock import Record, Records, StreamClock
@@ -34,6 +35,8 @@ COUNTS = (
 
 _REACH = 4  # Times `max_pending`: how many predictions back a label still has a place in a run.
 _SURE = 64  # Events after a pause, from which a label for one before it is too late.
+_GROWTH = 8  # How many times over the entries grow.
+_AHEAD = 32  # Lines whose entries are fetched from memory together.
 _SCATTER = -0x61C8864680B583EB  # 2^64 over the golden ratio.
 
 # The first entries are the queues' own ends, and a queue's length is its end's `number`.
@@ -59,6 +62,7 @@ _STATE = clock.record_type(
     "max_pending",
     "wait",  # 0 for no limit.
     "assume_normal",
+    "fetched",  # Of no meaning. Storing it keeps the compiler from dropping `_fetch`.
 )
 
 
@@ -140,9 +144,19 @@ def _close(state: Record, entries: Records, buckets: Any, at: int, kind: int) ->
 
 
 @inline
-def _entry_for(state: Record, entries: Records, buckets: Any, line: Ints) -> tuple[int, bool]:
-    """The line's entry, and whether it is new. A new one is in no queue yet."""
-    id, id_too, key = int(line[ID]), int(line[ID_TOO]), int(line[KEY])
+def _fetch(state: Record, entries: Records, buckets: Any, lines: Ints, start: int) -> None:
+    """Read what the next lines will look at. Reads that wait for no branch overlap."""
+    for i in range(start, min(start + _AHEAD, len(lines))):
+        entry = entries[buckets[_bucket(buckets, int(lines[i, ID]), 0)]]
+        state.fetched = entry.id ^ entry.in_bucket ^ state.fetched
+
+
+@inline
+def _entry_for(
+    state: Record, entries: Records, buckets: Any, lines: Ints, i: int
+) -> tuple[int, bool]:
+    """Line `i`'s entry, and whether it is new. A new one is in no queue yet."""
+    id, id_too, key = int(lines[i, ID]), int(lines[i, ID_TOO]), int(lines[i, KEY])
     at = _find(entries, buckets, id, id_too, key) if key and state.shared_ids else 0
     if at:
         return at, False
@@ -150,7 +164,7 @@ def _entry_for(state: Record, entries: Records, buckets: Any, line: Ints) -> tup
     if owner:
         entry = entries[owner]
         # While no id has been shared, a label fits its id's prediction whatever key it names.
-        fits = not state.shared_ids and (entry.kind == _EARLY) == (line[PREDICTS] != 0)
+        fits = not state.shared_ids and (entry.kind == _EARLY) == (lines[i, PREDICTS] != 0)
         if fits or not key or not entry.key or entry.key == key:
             return owner, False
         entry.shared = 1
@@ -197,10 +211,13 @@ def _offer(
     changes: Ints,
 ) -> int:
     """Fill `taken`, and `changes`, of shape (5, 2 * lines). Returns the number of changes."""
+    entries, buckets, faces = lent(entries), lent(buckets), lent(faces)
     state, time, lead, count = states[0], times[0], faces[0], 0
     state.reusable = entries[_FREE].number
     for i in range(len(lines)):
-        at, new = _entry_for(state, entries, buckets, lines[i])
+        if i % _AHEAD == 0:
+            _fetch(state, entries, buckets, lines, i)
+        at, new = _entry_for(state, entries, buckets, lines, i)
         entry, label, taken[i] = entries[at], lines[i, LABEL], 0
         if lines[i, PREDICTS] and entry.kind != _EARLY:
             state.duplicates += 1
@@ -318,8 +335,13 @@ class Join:
 
     @property
     def size(self) -> int:
-        """Every entry is below this."""
+        """The entries that there is room for."""
         return len(self._entries)
+
+    @property
+    def used(self) -> int:
+        """Every entry so far is below this."""
+        return int(self._states[0].used)
 
     @property
     def strays(self) -> int:
@@ -372,8 +394,10 @@ class Join:
     def _reserve(self, more: int) -> None:
         if more > self._room:
             used, free = int(self._states[0].used), int(self._entries[_FREE].number)
-            if used - free + 2 * more > len(self._entries):
-                self._entries = grown(self._entries, 2 * (used + more))
+            if (needed := used - free + 2 * more) > len(self._entries):
+                # Spare entries take no memory until they are used, and each move costs much.
+                most = 3 * self.max_pending + 4 * more + _QUEUES
+                self._entries = grown(self._entries[:used], max(min(_GROWTH * needed, most), used))
                 self._rehash()
             self._room = len(self._entries) - used + free
         self._room -= more

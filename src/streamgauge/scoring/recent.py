@@ -11,6 +11,7 @@ import numpy as np
 
 from streamgauge._arrays import Floats, Ints, grown
 from streamgauge._jit import inline, kernel
+from streamgauge._lent import lent
 from streamgauge._times import check_clock
 from streamgauge.scoring import clock, formulas
 from streamgauge.scoring.clock import NOWHERE, Record, Records, StreamClock
@@ -109,6 +110,7 @@ def _advance(
     out: Floats,
 ) -> None:
     """Count the `events` past the queue's tail. If `out` has room, write key 0's metric in it."""
+    queue, heap, sums, born, faces = lent(queue), lent(heap), lent(sums), lent(born), lent(faces)
     marks, state, lead = all_marks[0], states[0], faces[0]
     for i in range(events):
         row, time = marks.tail, queue[marks.tail, _TIME]

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamgauge._arrays import UNLABELLED, Bools
+from streamgauge._arrays import UNLABELLED, Bools, Labels
 from streamgauge.sources.batch import KEY_SEPARATOR, NO_ALARM, Batch
 from streamgauge.sources.cells import BadCell, Flags, Numbers, not_plain
 from streamgauge.sources.roles import Columns, Field, Role
+from streamgauge.sources.short_texts import spellings_of
 from streamgauge.sources.times import Times
 
 MAX_NAME = 256  # Bytes in a key or an id, which stay in memory.
@@ -65,7 +66,7 @@ class Converter:
         values = np.empty((size, len(self._inputs)))
         for i, (field, column) in enumerate(rows.all("value")):
             values[:, i] = rows.read(field, column, self._numbers[i], np.nan)
-        truth = rows.read(*rows.one("truth"), self._flags[0], np.int8(UNLABELLED))
+        truth = rows.flags(*rows.one("truth"), self._flags[0])
         batch = Batch.of(values, truth, self._inputs)
         filled = np.asarray(~np.isnan(values).all(axis=1))
         if rows.all("alarm") or rows.all("score"):
@@ -88,7 +89,7 @@ class Converter:
     def _with_verdicts(self, batch: Batch, rows: "_Rows") -> tuple[Batch, Bools]:
         """With an outside tool's alarms and scores, and which events have either."""
         alarm, score = rows.one("alarm"), rows.one("score")
-        flags = rows.read(*alarm, self._flags[1], np.int8(UNLABELLED))
+        flags = rows.flags(*alarm, self._flags[1])
         scores = rows.read(*score, self._numbers[-1], np.nan).clip(-_LARGEST, _LARGEST)
         alarms = np.maximum(flags, 0)  # An empty alarm is none.
         if self._tolerant and alarm[1] is not None and alarm[1].null_count:
@@ -154,6 +155,13 @@ class _Rows:
         longest = MAX_NAME * len(fields)
         self._refuse(lengths > longest, f"the {role} is longer than {longest} bytes")
         return names
+
+    def flags(self, field: Field, column: pa.Array | None, convert: Flags) -> Labels:
+        # A live stream's cells all come as text, and Arrow is slow to find the few spellings.
+        if self._tolerant and column is not None and (found := spellings_of(column)):
+            with suppress(BadCell):
+                return convert(found[0]).take(found[1])
+        return np.asarray(self.read(field, column, convert, np.int8(UNLABELLED)))
 
     def read(
         self, field: Field, column: pa.Array | None, convert: Callable[[Any], Any], empty: Any

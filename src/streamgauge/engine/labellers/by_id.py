@@ -91,7 +91,8 @@ class ById(Labeller):
                 "receipts": np.zeros((0, lanes, 2), np.int64),  # Once it is counted.
             }
         )
-        self._kept = {name: grown(array, self._join.size) for name, array in kept.items()}
+        used, size = self._join.used, self._join.size
+        self._kept = {n: a if len(a) >= size else grown(a[:used], size) for n, a in kept.items()}
 
     def _keep(
         self,
@@ -133,7 +134,6 @@ class ById(Labeller):
 
     def to_saved(self) -> dict[str, Any]:
         held = self._join.held()
-        self._kept = {name: grown(array, self._join.size) for name, array in self._kept.items()}
         kept = {name: array[held] for name, array in self._kept.items()}
         return {"join": self._join.dump(), "turns": self._turns, "kept": kept}
 
@@ -147,7 +147,7 @@ class ById(Labeller):
             self._kept[name][entries] = array
         for board in boards:
             board.events.reach = self._join.reach
-            board.reserve(self._kept["rows"].max() + 1)
+            board.reserve(self._kept["rows"][: self._join.used].max() + 1)
 
     def _resume_first_release(self, saved: dict[str, Any], boards: Sequence[Scoreboard]) -> None:
         """It had one lane, and counted no prediction while it waited."""

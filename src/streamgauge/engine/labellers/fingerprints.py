@@ -9,27 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from streamgauge._arrays import Bytes, Ints
+from streamgauge._arrays import Ints
 from streamgauge._jit import inline, kernel
+from streamgauge._lent import lent
 from streamgauge.detectors.draws import scramble
+from streamgauge.sources.live.json_shapes import as_words
 
 
 @inline
-def _word(data: Bytes, start: int, end: int) -> np.uint64:
-    word = np.uint64(0)
-    for at in range(start, min(start + 8, end)):
-        word = word << np.uint64(8) | np.uint64(data[np.uint64(at)])
-    return word
+def _word(words: Any, start: int, end: int) -> np.uint64:
+    """Up to 8 bytes from `start` on, and none from `end` on."""
+    spare = np.uint64(8 * max(8 - (end - start), 0))
+    return np.uint64(words[np.uint64(start)]) << spare if start < end else np.uint64(0)
 
 
 @kernel
-def _fingerprints(data: Bytes, offsets: Any, out: Any) -> None:
+def _fingerprints(words: Any, offsets: Any, out: Any) -> None:
+    words = lent(words)
     for i in range(len(out)):
         start, end = offsets[i], offsets[i + 1]
         left, right = np.uint64(0), scramble(np.uint64(end - start))
         for at in range(start, end, 16):
-            left ^= _word(data, at, end)
-            right ^= _word(data, at + 8, end)
+            left ^= _word(words, at, end)
+            right ^= _word(words, at + 8, end)
             left += scramble(right)  # Three rounds of a Feistel network, which loses nothing.
             right += scramble(left)
             left += scramble(right)
@@ -41,7 +43,7 @@ def fingerprints(texts: Any) -> Ints:
 
     >>> import pyarrow as pa
     >>> fingerprints(pa.array(["7", "7.0", None, "7"]))[:, 0] % 1000
-    array([273,  62,   0, 273])
+    array([268, 726,   0, 268])
     """
     texts = texts.cast("string")
     texts = texts.fill_null("") if texts.null_count else texts
@@ -49,5 +51,5 @@ def fingerprints(texts: Any) -> Ints:
     out = np.empty((len(texts), 2), np.uint64)
     with np.errstate(over="ignore"):  # For when kernels run as plain Python.
         bounds = np.frombuffer(offsets or bytes(4), np.int32)[texts.offset :]
-        _fingerprints(np.frombuffer(data or b"", np.uint8), bounds, out)
+        _fingerprints(as_words(b"".join([data or b"", bytes(8)])), bounds, out)
     return out.view(np.int64)

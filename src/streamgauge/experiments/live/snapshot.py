@@ -61,6 +61,7 @@ class KeyCounts(NamedTuple):
     lane: str
     keys: Sequence[str]
     counts: Ints  # (keys, 2)
+    totals: tuple[int, int]  # With those of keys that were dropped.
 
 
 class Trouble(NamedTuple):
@@ -156,7 +157,11 @@ class Camera:
 
 def key_counts(engine: Engine) -> list[KeyCounts]:
     names = list(engine.keys.names)
-    return [KeyCounts(one.name, names, one.alerter.by_row()) for one in engine.lanes if one.alerter]
+    return [
+        KeyCounts(lane.name, names, alerter.by_row(), (alerter.alarms, alerter.alerts))
+        for lane in engine.lanes
+        if (alerter := lane.alerter)
+    ]
 
 
 def _of_key(engine: Engine, i: int, row: int) -> Row:

@@ -5,6 +5,7 @@ around it. Here each line stands alone. A kernel checks the line and finds the f
 is not sure of, such as an escape in a wanted field, goes to the standard library's parser.
 """
 
+import functools
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from streamgauge._arrays import Bytes, Ints
 from streamgauge.sources.live import json_scan
 from streamgauge.sources.live.csv_rows import TOO_LONG
 from streamgauge.sources.live.follow import MAX_LINE, Block
-from streamgauge.sources.roles import Field, pick
+from streamgauge.sources.roles import Field, folded, pick
 from streamgauge.sources.tables.jsonlines import leaves
 
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
@@ -51,19 +52,19 @@ def _parse(line: bytes, fields: Sequence[Field]) -> list[bytes | None]:
     return texts
 
 
+@functools.lru_cache
+def _name_table(fields: tuple[tuple[str, ...], ...]) -> Ints:
+    return json_scan.name_table([encoded(folded(name)) for name in names] for names in fields)
+
+
 def read_fields(block: Block, fields: Sequence[Field]) -> tuple[Ints, list[Any], dict[int, str]]:
     """The good lines' numbers, a column of text for each field, and what is wrong with the others.
 
     A field that is absent is null, and one that holds null is empty. Blank lines are left out.
     """
-    spans = np.zeros((len(fields), block.lines, 2), np.int64)
-    ends, good = np.zeros(block.lines, np.int64), np.zeros(block.lines, np.bool_)
-    # The kernel is unsure of a wanted field that is an object, so "tags" brings us "tags.host".
-    tops = ({part for n in f.names for part in (n, n.partition(".")[0])} for f in fields)
-    names = json_scan.name_table([encoded(name.lower()) for name in top] for top in tops)
+    names = _name_table(tuple(tuple(field.names) for field in fields))
     data = np.frombuffer(block.data, np.uint8)
-    json_scan.scan(data, json_scan.MOVES, names, spans, ends, good)
-    json_scan.trim(data, spans.reshape(-1, 2))
+    spans, ends, good = json_scan.scan(data, block.lines, names, len(fields))
     lengths = np.diff(ends, prepend=-1) - 1
     good &= lengths <= MAX_LINE
     faults, parsed = {}, bytearray()  # The text of fields that the kernel left alone.
@@ -84,7 +85,8 @@ def read_fields(block: Block, fields: Sequence[Field]) -> tuple[Ints, list[Any],
     return rows + block.first, [_column(data, field) for field in kept], faults
 
 
-def _column(data: Bytes, spans: Ints) -> Any:
-    present = np.packbits(spans[:, 0] > 0, bitorder="little")
-    buffers = present, *json_scan.gather(data, spans)
+def _column(data: Bytes, spans: Any) -> Any:
+    if not (present := spans[:, 0] > 0).any():
+        return pa.nulls(len(spans), pa.string())
+    buffers = np.packbits(present, bitorder="little"), *json_scan.gather(data, spans)
     return pa.Array.from_buffers(pa.string(), len(spans), [pa.py_buffer(b) for b in buffers])
