@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from streamgauge._arrays import Bools, Floats, Ints, check_lengths, grown
 from streamgauge._errors import DataError, UsageError
 from streamgauge._jit import THREADS, brief, kernel
-from streamgauge._keys import KeyTable, as_key, distinct
+from streamgauge._keys import NO_ROW, KeyTable, as_key, distinct
 from streamgauge.detectors import base
 from streamgauge.detectors.base import Detection, Detector, Explanation
 from streamgauge.detectors.buffers import array_at, lent, prefetch, present
@@ -326,16 +326,31 @@ class Keyed:
     def run(self, keys: Any, values: ArrayLike, causes: Causes | None = None) -> Detection:
         """As `Detector.run`, where event i goes to the detector of `keys[i]`."""
         events = self._bank.detector.as_events(values, self._bank.width)
-        names, places = distinct(keys, "keys")
-        check_lengths(keys=len(places), values=len(events))
         base.check_causes(causes, len(events))
-        scores, alarms = found = base.nothing_found(len(events))
         with self._lock:
+            if (rows := self._rows_of_known(keys)) is not None:
+                check_lengths(keys=len(rows), values=len(events))
+                found = self._bank.run(rows, events, causes)
+                self._keys.touch(rows)
+                return found
+            names, places = distinct(keys, "keys")
+            check_lengths(keys=len(places), values=len(events))
+            scores, alarms = found = base.nothing_found(len(events))
             for part, rows, cleared in self._keys.admit(names, places):
                 self._bank.reset(cleared)
                 named = None if causes is None else causes[part]
                 scores[part], alarms[part] = self._bank.run(rows, events[part], named)
-        return found
+            return found
+
+    def _rows_of_known(self, keys: Any) -> Ints | None:
+        """The quick way for a list in which no key is new, as most of a fleet's batches are."""
+        if isinstance(keys, np.ndarray) and keys.dtype.kind in "OU":
+            keys = keys.tolist()
+        try:
+            rows = self._keys.find(keys) if type(keys) is list else None
+        except TypeError:  # A key cannot be hashed, which `distinct` puts into words.
+            return None
+        return None if rows is None or NO_ROW in rows else rows
 
     def explain(self, keys: Any, values: ArrayLike) -> Explanation:
         """As `run`, with the columns that raised each alarm, if the detector names them."""
