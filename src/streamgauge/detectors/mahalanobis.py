@@ -58,7 +58,7 @@ class _Reference(NamedTuple):
     covariances: Floats  # (3, d, d): of those parts.
     scale: Floats  # One over each column's noise.
     forms: Floats  # (2, d, d): in those units, what gives T² + Q of a jump and of a smoothed row.
-    terms: Floats  # (2, d): each column's term of the last two such distances.
+    terms: Floats  # (2, d): the last jump and smoothed row, each times its form.
 
 
 @inline
@@ -149,7 +149,7 @@ def _fit(r: _Reference, learnt: int, smoothing: int) -> int:
 
 @inline
 def _distance(r: _Reference, part: int) -> float:
-    """T² + Q of the jump or of the smoothed row. It leaves each column's term in `terms`."""
+    """T² + Q of the jump or of the smoothed row."""
     d, total = len(r.mean), 0.0
     for j in range(d):
         r.terms[part, j] = 0.0
@@ -158,9 +158,16 @@ def _distance(r: _Reference, part: int) -> float:
         for j in range(d):
             r.terms[part, j] += r.forms[part, k, j] * deviation
     for j in range(d):
-        r.terms[part, j] *= clip(r.parts[part, j] * r.scale[j], _HUGE)
-        total += r.terms[part, j]
+        total += r.terms[part, j] * clip(r.parts[part, j] * r.scale[j], _HUGE)
     return max(total, 0.0)
+
+
+@inline
+def _blame(r: _Reference, part: int, causes: Causes) -> None:
+    """Name the columns that would cut the last distance most, if each alone were corrected."""
+    for j in range(len(r.mean)):
+        r.terms[part, j] = r.terms[part, j] ** 2 / r.forms[part, j, j]
+    name_causes(r.terms[part], causes)
 
 
 @inline
@@ -210,7 +217,7 @@ def _scan(
             scores[i], alarms[i] = 1 - 1 / (1 + math.sqrt(ratio)), ratio > 1
             p.unrest = p.unrest + 1 if alarms[i] else max(p.unrest - 1, 0)
             if alarms[i]:
-                name_causes(r.terms[_JUMP if jump > distance else _SMOOTH], causes[i])
+                _blame(r, _JUMP if jump / bar > p.held else _SMOOTH, causes[i])
             if distance > _ECHO * bar:
                 for j in range(d):
                     r.parts[_SMOOTH, j] *= math.sqrt(_ECHO * bar / distance)

@@ -9,12 +9,9 @@ import math
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamgauge._jit import inline
-from streamgauge.detectors.figures import clip, record_of
-
-Singles = NDArray[np.float32]  # Twice as many fit a vector instruction as doubles do.
+from streamgauge.detectors.figures import Singles, clip, record_of
 
 SLOW_RATE = 2e-4  # The newest step's share of a long running mean.
 _MEMORY = 8  # Steps. A difference fades by 1 / _MEMORY a step, so this is a shape's length.

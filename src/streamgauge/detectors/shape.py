@@ -15,8 +15,8 @@ from streamgauge._jit import inline, kernel
 from streamgauge.detectors.base import Detector
 from streamgauge.detectors.buffers import pack, take
 from streamgauge.detectors.calling import Causes
-from streamgauge.detectors.figures import HUGE, clip, copy, name_causes, record_of
-from streamgauge.detectors.profile import SLOW_RATE, VIEW, Singles, memory_size, observe
+from streamgauge.detectors.figures import HUGE, Singles, clip, copy, name_causes, record_of
+from streamgauge.detectors.profile import SLOW_RATE, VIEW, memory_size, observe
 
 _PACES = 4  # A column is viewed at steps of 1, 4, 16 and 64 rows.
 _POOLED = 4  # Steps of one pace that make a step of the next.
@@ -27,10 +27,10 @@ _STEEPEST = 1e3  # Usual changes a row. A wilder value is approached at this rat
 _REVIEW = 512  # Rows between two checks that a column's scale still holds.
 _STALE = 1e3  # It does not if every change in that time was this many times less than usual,
 _RANGE = 1e9  # or if the usual change is this many times more or less than the unit.
-_STRANGE = 2.0  # The root mean square of a column's z-scores that is enough for an alarm.
-_PEAK_RATE = 1 / 64  # How fast a column's highest strangeness is forgotten, a row.
-_OVER = 0.6  # Under this share of that peak, what is left is an echo and raises no alarm.
-_HABIT = 3.0  # The bar for an alarm rises by this many times the usual evidence.
+_STRANGE = 2.25  # The root mean square of a column's z-scores that is enough for an alarm.
+_PEAK_RATE = 1 / 128  # How fast a column's highest strangeness is forgotten, a row.
+_OVER = 0.5  # Under this share of that peak, what is left is an echo and raises no alarm.
+_HABIT = 10.0  # The bar for an alarm rises by this many times the usual evidence.
 _BLOCK = 256  # Rows given to one column at a time, while its memory is in the cache.
 
 
@@ -172,13 +172,18 @@ def _scan(
         for j in range(width):
             _weigh(figures[j], memory[j], history, block, j, evidence, learn)
         for i in range(len(block)):
-            row, total, bar = start + i, evidence[0, i].sum(), 1 + _HABIT * habit[1]
-            alarms[row] = evidence[1, i].sum() >= parameters.threshold * bar
+            total = fresh = bounded = 0.0
+            for j in range(width):
+                total += evidence[0, i, j]
+                fresh += evidence[1, i, j]
+                bounded += min(evidence[0, i, j], 1.0)  # Or a long anomaly would lift the bar far.
+            row, bar = start + i, 1 + _HABIT * habit[1]
+            alarms[row] = fresh >= parameters.threshold * bar
             scores[row] = (alarms[row] + total / (total + bar)) / 2
             if alarms[row]:
                 name_causes(evidence[1, i], causes[row])
             habit[0] += 1
-            habit[1] += max(SLOW_RATE, 1 / habit[0]) * (min(total, bar) - habit[1])
+            habit[1] += max(SLOW_RATE, 1 / habit[0]) * (bounded - habit[1])
 
 
 @dataclass(eq=False)
