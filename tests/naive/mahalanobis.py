@@ -1,4 +1,4 @@
-"""The mahalanobis detector with `train`, by whole-array algebra. It covers series with no restart."""
+"""The mahalanobis detector with `train`, over whole arrays. It covers series with no restart."""
 
 import numpy as np
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamgauge.detectors import evidence as tuned
+from tests.naive.rhythm import Rhythm
 
 
 def clip(x, limit):
@@ -31,7 +32,9 @@ class Novelty:
         self.slow_range, self.swing_range = Range(first), Range(0)
         self.noise = self.peak = self.drift = self.gaps = self.stray = self.strays = 0
         self.hold, self.held_until, self.incident, self.incidents = hold, 0, 0, 0
-        self.jolted = False
+        self.jolted, self.move = False, 0
+        self.rhythms = [Rhythm(1, 256), Rhythm(4, 512), Rhythm(32, 1024)]
+        self.marks, self.strongest, self.familiar = [], 0, 0
 
     def unit(self):
         least = 1e-13 * abs(self.level) + 1e-140
@@ -46,15 +49,51 @@ class Novelty:
         usual = self.gaps + tuned._GAP_FLOOR * unit**2
         learnt = min(square, tuned._GAP_REACH**2 * usual) if self.gaps else square
         self.gaps += rate * (learnt - self.gaps)
-        return nearest, square / (usual + rate * square)
+        long = self.rhythms[-1]
+        least = max(
+            tuned._GAP_MOVE * self.move, tuned._GAP_SWING * long.swing * (long.period >= 32)
+        )
+        self.move += tuned._MOVE_RATE * (abs(x - self.values[-1]) - self.move)
+        return nearest, square / max(usual + rate * square, least**2)
 
     def remember(self, x, nearest):
         grain = tuned._GRAIN**2 * max(self.gaps, tuned._GAP_FLOOR * self.unit() ** 2 / 4)
         self.known[x if (x - nearest) ** 2 > grain else nearest] = self.age
         if len(self.known) == 512:
-            self.forget(np.mean(list(self.known.values())))
+            self.thin()
         if (self.age + 1) % 256 == 0:
             self.forget(self.age - 8192)
+
+    def thin(self):
+        lowest, *rest = sorted(self.known)
+        near = (rest[-1] - lowest) / len(rest)
+        while len(rest) > 1:
+            low = rest.pop(0)
+            if rest[0] - low <= near:
+                high = rest.pop(0)
+                self.known[high] = max(self.known[high], self.known.pop(low))
+
+    def offbeat(self, x, unit):
+        low, high = self.slow_range.low, self.slow_range.high
+        room = high - low + tuned._LEVEL_REACH * unit
+        nested = [r.period * r.events if r.nested else 0 for r in self.rhythms]
+        found = [r.step(min(max(x, low - room), high + room)) for r in self.rhythms]
+        return max(
+            found[k] * (max(nested[k + 1 :], default=0) <= r.lags * r.events)
+            for k, r in enumerate(self.rhythms)
+        )
+
+    def damping(self, evidence):
+        """How much less evidence counts, given what earlier long cycles had near this place."""
+        damping = 1 / max(tuned._FAMILIAR_WEIGHT * (self.familiar - tuned._FAMILIAR), 1)
+        reach = tuned._FAMILIAR_REACH * max(self.familiar, 1)
+        self.strongest = max(self.strongest, min(evidence, reach))
+        if self.age % 32 == 0:
+            period = self.rhythms[-1].period
+            earlier = self.marks[-period:][:3] if period >= 32 else [0]
+            self.marks.append(max(self.strongest, 0.9 * earlier[0]))
+            self.strongest, self.familiar = 0, max(earlier)
+        return damping
 
     def forget(self, before):
         self.known = {value: age for value, age in self.known.items() if age >= before}
@@ -100,11 +139,15 @@ class Novelty:
     def step(self, x):
         self.age, unit, before = len(self.values), self.unit(), self.values[-self.period]
         nearest, unseen = self.gap(x, unit)
+        offbeat = self.offbeat(x, unit)
         novelty = tuned._GAP_WEIGHT * unseen + tuned._SEASON_WEIGHT * self.season(x, unit)
+        novelty += self.trend(x, unit)
+        jolt = tuned._JOLT_WEIGHT * self.jolt(x, before, unit)
+        novelty, jolt = novelty + tuned._JOLT_SHARE * jolt, jolt + tuned._JOLT_GAP_WEIGHT * unseen
+        damping = self.damping(max(novelty, jolt))
         self.incidents *= 1 - tuned._HABIT_RATE
-        novelty = (novelty + self.trend(x, unit)) / (1 + tuned._HABIT * max(self.incidents - 1, 0))
-        jolt = tuned._JOLT_WEIGHT * self.jolt(x, before, unit) + tuned._JOLT_GAP_WEIGHT * unseen
-        jolt *= tuned._JOLT_RUN if self.jolted else 1
+        novelty = max(novelty * damping, offbeat) / (1 + tuned._HABIT * max(self.incidents - 1, 0))
+        jolt *= damping * (tuned._JOLT_RUN if self.jolted else 1)
         self.jolted = jolt >= 1
         self.remember(x, nearest)
         self.values.append(x)

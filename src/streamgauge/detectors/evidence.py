@@ -1,29 +1,64 @@
-"""How `novelty` weighs one value: four views of it, and the score that they add up to.
+"""How `novelty` weighs one value: the views of it, and the score that they add up to.
 
 Each view turns the value into evidence and updates its running figures in a tally.
 """
 
 import math
-from typing import Protocol
-
-import numpy as np
+from typing import NamedTuple, Protocol
 
 from streamgauge._jit import inline
+from streamgauge.detectors.figures import clip, record_of
 
-WARM_UP = 24  # Events.
+# These were tuned together. A weight makes evidence of 1 enough for an alarm. A rate is the newest
+# event's share of a running mean. A reach is the most that one event counts for. The unit is the
+# size of an ordinary forecast error.
+WARM_UP = 24  # Events before the first score.
 
-# Tuned together. A weight makes evidence of 1 enough for an alarm. A rate is the newest event's
-# share of a running mean. A reach is the most that one event counts for, in units of the usual.
-# At the age given, evidence counts half; it counts more as the detector grows older.
-_JOLT_WEIGHT, _JOLT_GAP_WEIGHT, _JOLT_RUN, _JOLT_AGE = 0.095, 0.016, 4.0, 60.0
-_LEVEL_REACH, _DRIFT_RATE = 3.0, 0.15
-_NOISE_RATE, _NOISE_REACH, _PEAK_RATE, _PEAK_WEIGHT = 0.006, 2.0, 0.0045, 0.75
-_GAP_WEIGHT, _GAP_RATE, _GAP_REACH, _GAP_FLOOR, _GRAIN = 0.023, 0.0005, 4.3, 0.00013, 0.78
-_SEASON_WEIGHT, _STRAY_RATE, _STRAYS_RATE = 0.058, 0.12, 0.0005
-_CALM_RATE, _EDGE_RATE, _TOP_RATE = 0.0016, 0.004, 0.15
-_FAST_RATE, _SLOW_RATE, _TREND_REACH, _TREND_AGE = 0.45, 0.08, 14.0, 800.0
-_SLOW_WEIGHT, _SWING_WEIGHT, _WIDEN_RATE, _NARROW_RATE = 90.0, 24.0, 0.16, 0.000035
-_ESCALATION, _HABIT, _HABIT_RATE = 1.3, 0.2, 0.002
+_JOLT_WEIGHT = 0.095  # Of the squared forecast error, in units.
+_JOLT_GAP_WEIGHT = 0.016  # Of the gap, in deciding whether an event is out of line.
+_JOLT_RUN = 4.0  # How much more a jolt counts straight after another.
+_JOLT_AGE = 60.0  # The age at which a jolt counts half. Later it counts more.
+_JOLT_SHARE = 0.014  # How much of a jolt counts towards an incident.
+_LEVEL_REACH = 3.0  # In units: how far one event moves a forecast.
+_DRIFT_RATE = 0.15  # Of the usual change since one period ago.
+_NOISE_RATE = 0.006  # Of the mean squared forecast error.
+_NOISE_REACH = 2.0  # Of one error, in usual errors.
+_PEAK_RATE = 0.0045  # How fast the largest error is forgotten.
+_PEAK_WEIGHT = 0.75  # Of the largest error's square, in the unit's.
+
+_GAP_WEIGHT = 0.0153  # Of the squared gap, in usual gaps.
+_GAP_RATE = 0.0005  # Of the mean squared gap.
+_GAP_REACH = 4.3  # Of one gap, in usual gaps.
+_GAP_FLOOR = 0.00013  # The least usual squared gap, in squared units.
+_GAP_MOVE = 0.045  # A gap is also measured against this share of the recent moves,
+_GAP_SWING = 0.007  # and this share of the swing of a long cycle. The least of the three counts.
+_MOVE_RATE = 0.125  # Of the mean distance between one value and the next.
+_GRAIN = 0.78  # In usual gaps: a value this far from the nearest is remembered.
+
+_SEASON_WEIGHT = 0.039  # Of the squared stray of the ranks, against the usual.
+_STRAY_RATE = 0.12  # Of that stray.
+_STRAYS_RATE = 0.0005  # Of its mean square.
+_STRAYS_FLOOR = 1e-4  # The least mean square.
+_CALM_RATE = 0.0016  # Of each lag's misfit, on an event that was well forecast.
+_EDGE_RATE = 0.004  # What each squared unit of error adds to that rate,
+_TOP_RATE = 0.15  # up to this.
+
+_FAST_RATE = 0.45  # Of the fast mean.
+_SLOW_RATE = 0.08  # Of the slow mean.
+_TREND_REACH = 14.0  # In units: how far from the level a value counts in those means.
+_TREND_AGE = 800.0  # The age at which a trend counts half.
+_SLOW_WEIGHT = 60.0  # Of the squared share by which the slow mean overshoots its range.
+_SWING_WEIGHT = 16.0  # The same for the fast mean's swing about it.
+_WIDEN_RATE = 0.16  # How fast a range follows what overshoots it.
+_NARROW_RATE = 0.000035  # How fast it closes in otherwise.
+_RANGE_FLOOR = 0.01  # In units: the narrowest range.
+
+_ESCALATION = 1.3  # During `hold`, evidence must be this many times the incident's to count anew.
+_HABIT = 0.2  # How much each recent incident but the first raises the bar.
+_HABIT_RATE = 0.002  # How fast an incident stops being recent.
+_FAMILIAR = 0.7  # Evidence above this, at the same place in earlier long cycles, raises the bar
+_FAMILIAR_WEIGHT = 4.0  # to this many times the excess.
+_FAMILIAR_REACH = 4.0  # How many times that remembered evidence can grow in one cycle.
 
 
 class Tally(Protocol):
@@ -50,14 +85,23 @@ class Tally(Protocol):
     slow: float
     slow_low: float
     slow_high: float
+    last: float  # The last value, and the recent mean distance between one value and the next.
+    move: float
+    strongest: float  # The strongest evidence in the long rhythm's present step.
+    familiar: float  # The same, near this place in its earlier cycles.
 
 
-TALLY = np.dtype((np.record, [(name, np.float64) for name in Tally.__annotations__]))
+TALLY = record_of(Tally)
 
 
-@inline
-def clip(x: float, limit: float) -> float:
-    return min(max(x, -limit), limit)
+class History(NamedTuple):
+    """What the past says of one value."""
+
+    before: float  # The value one period ago.
+    change: float  # The change of rank since then.
+    gap: float  # The distance to the nearest remembered value.
+    offbeat: float  # The evidence of the rhythms.
+    swing: float  # The size of the long cycle, or 0 if there is none.
 
 
 @inline
@@ -104,11 +148,21 @@ def worth_remembering(t: Tally, gap: float) -> bool:
 
 
 @inline
-def _gap(t: Tally, gap: float, unit: float) -> float:
+def tamed(t: Tally, x: float) -> float:
+    """`x`, or a nearer value if it is far outside the slow mean's range."""
+    room = t.slow_high - t.slow_low + _LEVEL_REACH * _unit(t)
+    return min(max(x, t.slow_low - room), t.slow_high + room)
+
+
+@inline
+def _gap(t: Tally, x: float, gap: float, swing: float, unit: float) -> float:
     """The squared distance to the nearest remembered value, against the usual."""
     usual, rate = t.gaps + _GAP_FLOOR * unit**2, _rate(t, _GAP_RATE)
+    least = max(_GAP_MOVE * t.move, _GAP_SWING * swing)
     t.gaps += rate * ((min(gap**2, _GAP_REACH**2 * usual) if t.gaps else gap**2) - t.gaps)
-    return gap**2 / (usual + rate * gap**2)
+    t.move += _MOVE_RATE * (abs(x - t.last) - t.move)
+    t.last = x
+    return gap**2 / max(usual + rate * gap**2, least**2)
 
 
 @inline
@@ -116,7 +170,7 @@ def _season(t: Tally, change: float) -> float:
     """How far ranks have lately strayed from those a period ago, squared, against the usual."""
     t.stray += _STRAY_RATE * (change - t.stray)
     t.strays += _rate(t, _STRAYS_RATE) * (t.stray**2 - t.strays)
-    return t.stray**2 / (t.strays + 1e-4)
+    return t.stray**2 / (t.strays + _STRAYS_FLOOR)
 
 
 @inline
@@ -124,7 +178,7 @@ def _breach(t: Tally, x: float, low: float, high: float, unit: float) -> tuple[f
     """The squared share by which `x` overshoots a range, and the range moved towards `x`."""
     beyond, widen = max(low - x, x - high, 0.0), _WIDEN_RATE if t.age >= WARM_UP else 1.0
     return (
-        (beyond / (high - low + beyond + 0.01 * unit)) ** 2,
+        (beyond / (high - low + beyond + _RANGE_FLOOR * unit)) ** 2,
         low + (x - low) * (widen if x < low else _NARROW_RATE),
         high + (x - high) * (widen if x > high else _NARROW_RATE),
     )
@@ -142,19 +196,19 @@ def _trend(t: Tally, x: float, unit: float) -> float:
 
 
 @inline
-def judge(t: Tally, x: float, before: float, gap: float, change: float, hold: int) -> float:
-    """0.75 or more if an incident starts or worsens, 0.5 or more if `x` is out of line, else less.
-
-    `before` is the value a period ago, `change` the change of rank since then, and `gap` the
-    distance to the nearest remembered value.
-    """
+def judge(t: Tally, x: float, history: History, hold: int) -> float:
+    """0.75 or more if an incident starts or worsens, and 0.5 or more if `x` is out of line."""
     unit = _unit(t)
-    unseen = _gap(t, gap, unit)
-    novelty = _GAP_WEIGHT * unseen + _SEASON_WEIGHT * _season(t, change) + _trend(t, x, unit)
+    unseen = _gap(t, x, history.gap, history.swing, unit)
+    novelty = _GAP_WEIGHT * unseen + _SEASON_WEIGHT * _season(t, history.change)
+    novelty += _trend(t, x, unit)
+    jolt = _JOLT_WEIGHT * _jolt(t, x, history.before, unit)
+    novelty, jolt = novelty + _JOLT_SHARE * jolt, jolt + _JOLT_GAP_WEIGHT * unseen
+    t.strongest = max(t.strongest, min(max(novelty, jolt), _FAMILIAR_REACH * max(t.familiar, 1.0)))
+    damping = 1 / max(_FAMILIAR_WEIGHT * (t.familiar - _FAMILIAR), 1.0)
     t.incidents *= 1 - _HABIT_RATE
-    novelty /= 1 + _HABIT * max(t.incidents - 1, 0.0)
-    jolt = _JOLT_WEIGHT * _jolt(t, x, before, unit) + _JOLT_GAP_WEIGHT * unseen
-    jolt *= _JOLT_RUN if t.jolted else 1.0
+    novelty = max(novelty * damping, history.offbeat) / (1 + _HABIT * max(t.incidents - 1, 0.0))
+    jolt *= damping * (_JOLT_RUN if t.jolted else 1.0)
     t.jolted = jolt >= 1
     if t.age < WARM_UP:
         return 0.0

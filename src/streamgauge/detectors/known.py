@@ -32,9 +32,26 @@ def forget(known: Floats, count: int, before: float) -> int:
     return kept
 
 
+@inline
+def _thin(known: Floats) -> int:
+    """Merge pairs of a full memory that are no farther apart than the mean. Rare values stay."""
+    slots = known.shape[1]
+    near = (known[0, slots - 1] - known[0, 0]) / (slots - 1)
+    kept, single = 1, False  # The lowest value is never merged, and a merger keeps the higher.
+    for slot in range(1, slots):
+        x, seen = known[0, slot], known[1, slot]
+        if single and x - known[0, kept - 1] <= near:
+            known[0, kept - 1], known[1, kept - 1] = x, max(seen, known[1, kept - 1])
+            single = False
+        else:
+            known[0, kept], known[1, kept] = x, seen
+            kept, single = kept + 1, True
+    return kept
+
+
 @kernel
 def remember(known: Floats, count: int, x: float, now: float) -> int:
-    """Add `x`. If that fills the memory, drop the older part of it."""
+    """Add `x`. If that fills the memory, thin it."""
     slot = nearest(known, count, x)
     slot += count > 0 and x > known[0, slot]
     for row in range(2):
@@ -43,4 +60,4 @@ def remember(known: Floats, count: int, x: float, now: float) -> int:
     known[0, slot], known[1, slot] = x, now
     if count + 1 < known.shape[1]:
         return count + 1
-    return min(forget(known, count + 1, known[1].mean()), count)
+    return min(_thin(known), count)

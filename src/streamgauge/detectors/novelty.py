@@ -1,11 +1,12 @@
 """Our own detector for one series. docs/novelty.md explains the design and how it was tuned.
 
-This module keeps the history; `evidence` weighs each value against it.
+This module keeps the history; `evidence` weighs each value against it. `counter` turns a running
+total into increments first, and `rhythm` follows days and weeks.
 """
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,40 +14,65 @@ from numpy.typing import NDArray
 from streamgauge._arrays import Bools, Floats
 from streamgauge._errors import DataError
 from streamgauge._jit import inline, kernel
-from streamgauge.detectors import evidence
+from streamgauge.detectors import counter, evidence, rhythm
 from streamgauge.detectors.base import MAX_WINDOW, Detector
 from streamgauge.detectors.buffers import pack, take
 from streamgauge.detectors.calling import CONFIRM, PEEK, STEP, Causes
-from streamgauge.detectors.evidence import TALLY, WARM_UP, Tally, clip
+from streamgauge.detectors.evidence import TALLY, WARM_UP, History, Tally
+from streamgauge.detectors.figures import HUGE, Singles, clip, copy
 from streamgauge.detectors.known import forget, nearest, remember
 
-_RANKED, _REVIEW = 128, 256  # Events.
-_SHORTEST, _LONGEST, _CHOOSE = 8, 1024, 16  # The periods that can be found, and how often.
-_SLOTS, _MEMORY = 512, 8192  # How many values are remembered, and for how many events.
-_STALE, _STALE_RANGE = 3.0, 100.0  # How many times the recent range makes a scale out of date.
-_HUGE = 1e150  # Larger values are cut to this, so that squares stay finite.
-_LASTING = list(Tally.__annotations__).index("age")
-_FIGURES = len(Tally.__annotations__)
+_RANKED = 128  # A value is ranked among this many before it.
+_SHORTEST = 8  # Events in the shortest period of the ranks,
+_LONGEST = 1024  # and in the longest.
+_CHOOSE = 16  # Events between two choices of that period.
+_SLOTS = 512  # How many values are remembered,
+_MEMORY = 8192  # and for how many events.
+_REVIEW = 256  # Events between two checks that the scale still holds.
+_STALE = 3.0  # It does not if the noise is this many times the recent range,
+_STALE_RANGE = 100.0  # or the slow mean's range this many times.
 
-Singles = NDArray[np.float32]  # Twice as many fit a vector instruction, and ranks need no more.
+# Three rhythms follow weeks of hours, of quarter hours or five minutes, and of minutes.
+_STEPS = (1, 4, 32)  # The events in a step of each.
+_LAGS = (256, 512, 1024)  # The steps that each looks back.
+_LONG = 2  # The rhythm that can follow cycles too long for the ranks,
+_LONG_PERIOD = _LONGEST // _STEPS[_LONG]  # which are those of this many steps or more.
+_RHYTHM_MEMORY = sum(map(rhythm.memory_size, _LAGS))
+
+_LASTING = list(Tally.__annotations__).index("age")  # A restart clears the figures from here on.
+_TALLIED = len(Tally.__annotations__)
+_FIGURES = _TALLIED + len(pack(np.zeros(len(_STEPS), rhythm.RHYTHM)))
+_DRAFTED = _FIGURES + len(pack(np.zeros(1, counter.COUNTER)))  # What a PEEK works on a copy of.
+_NOTES = 5  # What a PEEK leaves for a CONFIRM: rank, slot, gap, rate and the judged value.
 
 
-class _State(NamedTuple):
-    tally: Floats  # The fields of `Tally`.
+class _Memory(NamedTuple):
+    """All of the state that a PEEK only reads. It follows the figures and the counter."""
+
     values: Floats  # (2 * _LONGEST,): a ring, newest first, stored twice so that no slice wraps.
     ranks: Singles  # The same shape: each value's rank among those before it, from 0 to 1.
     misfits: Singles  # (_LONGEST,): for each lag, the running mean distance between ranks.
     known: Floats  # (2, _SLOTS): see known.py.
+    cycles: Singles  # (_RHYTHM_MEMORY,): the memory of each rhythm in turn.
+    marks: Singles  # (_LAGS[_LONG],): the strongest evidence in each step of the long rhythm.
 
 
 @inline
-def _open(state: Floats) -> _State:
-    tally, rest = take(state, (_FIGURES,), np.float64)
-    values, rest = take(rest, (2 * _LONGEST,), np.float64)
+def _open(state: Floats) -> _Memory:
+    values, rest = take(state[_DRAFTED:], (2 * _LONGEST,), np.float64)
     ranks, rest = take(rest, (2 * _LONGEST,), np.float32)
     misfits, rest = take(rest, (_LONGEST,), np.float32)
     known, rest = take(rest, (2, _SLOTS), np.float64)
-    return _State(tally, values, ranks, misfits, known)
+    cycles, rest = take(rest, (_RHYTHM_MEMORY,), np.float32)
+    marks, rest = take(rest, (_LAGS[_LONG],), np.float32)
+    return _Memory(values, ranks, misfits, known, cycles, marks)
+
+
+@inline
+def _records(figures: Floats) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The tally in an array of one, and the rhythms."""
+    tallies, rest = take(figures, (1,), TALLY)
+    return tallies, take(rest, (len(_STEPS),), rhythm.RHYTHM)[0]
 
 
 @inline
@@ -81,11 +107,15 @@ def _match(t: Tally, misfits: Singles, ranks: Singles, rank: float, rate: float)
         misfits[i] += np.float32(rate) * (misfit - misfits[i])
 
 
-@kernel
+@inline
 def _best_lag(misfits: Singles, age: int) -> int:
     """The lag that fits best. A tie goes to the shortest."""
     if age < _LONGEST:  # A lag that is about to come within reach starts as an average one.
-        misfits[age : age + _CHOOSE] = misfits[:age].mean()
+        total = 0.0
+        for i in range(age):
+            total += misfits[i]
+        for i in range(age, min(age + _CHOOSE, _LONGEST)):
+            misfits[i] = total / age
     # Positive floats sort as their bits do, and only a minimum of integers is vectorised.
     bits = misfits[_SHORTEST - 1 : age].view(np.int32)
     least = bits[0]
@@ -97,70 +127,103 @@ def _best_lag(misfits: Singles, age: int) -> int:
     return _SHORTEST + i
 
 
+@inline
+def _offbeat(t: Tally, rhythms: NDArray[Any], x: float) -> float:
+    """The rhythms' evidence. One that sees days keeps quiet once a slower one has found weeks."""
+    tamed, strongest, longest = evidence.tamed(t, x), 0.0, 0
+    for k in range(_LONG, -1, -1):
+        found = rhythm.judge(rhythms[k], x, tamed, _STEPS[k])
+        if longest <= _LAGS[k] * _STEPS[k]:
+            strongest = max(strongest, found)
+        if rhythms[k].nested:
+            longest = max(longest, rhythms[k].period * _STEPS[k])
+    return strongest
+
+
+@inline
+def _learn_rhythms(t: Tally, rhythms: NDArray[Any], cycles: Singles, marks: Singles) -> None:
+    start = 0
+    for k in range(len(_STEPS)):
+        if not rhythms[k].waiting:
+            rhythm.learn(rhythms[k], cycles[start:], _LAGS[k])
+        start += rhythm.memory_size(_LAGS[k])
+    if not rhythms[_LONG].waiting:
+        t.familiar = rhythm.mark(rhythms[_LONG], marks, t.strongest, _LONG_PERIOD)
+        t.strongest = 0.0
+
+
 @kernel
 def _observe(
-    state: _State, t: Tally, events: Floats, scores: Floats, hold: int, learn: int, notes: Floats
+    memory: _Memory,
+    figures: Floats,
+    events: Floats,
+    scores: Floats,
+    hold: int,
+    learn: int,
+    notes: Floats,
 ) -> None:
-    """Score `events`. A PEEK changes only `t`, and leaves in `notes` what a CONFIRM needs."""
-    _, values, ranks, misfits, known = state
+    """Score `events`. A PEEK changes only `figures`, and leaves `notes` for a CONFIRM."""
+    values, ranks, misfits, known, cycles, marks = memory
+    tallies, rhythms = _records(figures)
+    t, long = tallies[0], rhythms[_LONG]
     for i in range(len(events)):
-        x, ago = clip(events[i], _HUGE), _head(t) + int(t.period) - 1
+        x, ago = events[i], _head(t) + int(t.period) - 1
         if learn == CONFIRM:
             rank, slot, gap, rate = notes[0], int(notes[1]), notes[2], notes[3]
         else:
             t.age += 1
             rank, slot = _rank(t, values, x), nearest(known, int(t.known), x)
             gap, rate = x - known[0, slot], evidence.misfit_rate(t, x)
-            scores[i] = evidence.judge(t, x, values[ago], gap, rank - ranks[ago], hold)
+            swing = long.swing * long.unit if long.period >= _LONG_PERIOD else 0.0
+            history = History(values[ago], rank - ranks[ago], gap, _offbeat(t, rhythms, x), swing)
+            scores[i] = evidence.judge(t, x, history, hold)
         if learn == PEEK:
             notes[0], notes[1], notes[2], notes[3] = rank, slot, gap, rate
+            continue
+        evidence.follow(t, x, values[ago])
+        _match(t, misfits, ranks, rank, rate)
+        _push(t, values, ranks, x, rank)
+        if evidence.worth_remembering(t, gap):
+            t.known = remember(known, int(t.known), x, t.age)
         else:
-            evidence.follow(t, x, values[ago])
-            _match(t, misfits, ranks, rank, rate)
-            _push(t, values, ranks, x, rank)
-            if evidence.worth_remembering(t, gap):
-                t.known = remember(known, int(t.known), x, t.age)
-            else:
-                known[1, slot] = t.age
-            if int(t.age) % _CHOOSE == 0:
-                t.period = _best_lag(misfits, int(t.age))
-
-
-@kernel
-def _restart(state: _State, t: Tally) -> None:
-    """Learn afresh from the last few events, with any wild ones among them reined in."""
-    recent = state.values[_head(t) : _head(t) + WARM_UP][::-1].copy()
-    for count in range(WARM_UP):  # The memory sorts them; `np.sort` takes seconds to compile.
-        remember(state.known, count, recent[count], 0.0)
-    low, high = state.known[0, 2], state.known[0, WARM_UP - 3]
-    for i in range(WARM_UP if low < high else 0):
-        recent[i] = min(max(recent[i], low - 2 * (high - low)), high + 2 * (high - low))
-    state.tally[_LASTING:], state.misfits[:] = 0.0, 0.0
-    t.level = t.fast = t.slow = t.slow_low = t.slow_high = recent[0]
-    t.known, t.period, state.known[0, 0] = 1, 1, recent[0]
-    t.seen -= WARM_UP
-    _push(t, state.values, state.ranks, recent[0], 0.5)
-    # Not literals, for which Numba would compile `_observe` a second time.
-    unread = np.empty(WARM_UP)
-    _observe(state, t, recent[1:], unread, int(t.age), STEP + int(t.age), unread)
-
-
-@kernel
-def _review(state: _State, t: Tally) -> None:
-    """Drop what is old, and restart if the data has become tiny beside what was learnt."""
-    t.known = forget(state.known, int(t.known), t.age - _MEMORY)
-    for i, figure in enumerate(state.tally):
-        state.tally[i] = figure if abs(figure) > 1e-290 else 0.0  # Subnormal numbers are slow.
-    recent = state.values[_head(t) : _head(t) + min(int(t.seen), _LONGEST)]
-    span = recent.max() - recent.min()
-    if 0 < span < max(math.sqrt(t.noise) / _STALE, (t.slow_high - t.slow_low) / _STALE_RANGE):
-        _restart(state, t)
+            known[1, slot] = t.age
+        if int(t.age) % _CHOOSE == 0:
+            t.period = _best_lag(misfits, int(t.age))
+        _learn_rhythms(t, rhythms, cycles, marks)
 
 
 @inline
-def _copy(source: Floats, target: Floats) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
+def _restart(memory: _Memory, figures: Floats) -> Floats:
+    """Forget all. Gives the last few events to learn afresh, with any wild ones reined in."""
+    t, recent = _records(figures)[0][0], np.empty(WARM_UP)
+    for i in range(WARM_UP):  # The memory sorts them; `np.sort` takes seconds to compile.
+        recent[i] = memory.values[_head(t) + WARM_UP - 1 - i]
+        remember(memory.known, i, recent[i], 0.0)
+    low, high = memory.known[0, 2], memory.known[0, WARM_UP - 3]
+    for i in range(WARM_UP if low < high else 0):
+        recent[i] = min(max(recent[i], low - 2 * (high - low)), high + 2 * (high - low))
+    figures[_LASTING:] = 0.0
+    for sums in (memory.misfits, memory.cycles, memory.marks):
+        sums[:] = 0.0
+    t.level = t.fast = t.slow = t.slow_low = t.slow_high = t.last = recent[0]
+    t.known, t.period, memory.known[0, 0] = 1, 1, recent[0]
+    t.seen -= WARM_UP
+    _push(t, memory.values, memory.ranks, recent[0], 0.5)
+    return recent[1:]
+
+
+@inline
+def _review(memory: _Memory, figures: Floats) -> bool:
+    """Drop what is old. Returns whether the data has become tiny beside what was learnt."""
+    t = _records(figures)[0][0]
+    t.known = forget(memory.known, int(t.known), t.age - _MEMORY)
+    for i in range(_TALLIED):  # Subnormal numbers are slow.
+        figures[i] = figures[i] if abs(figures[i]) > 1e-290 else 0.0
+    low = high = memory.values[_head(t)]
+    for i in range(_head(t), _head(t) + min(int(t.seen), _LONGEST)):
+        low, high = min(low, memory.values[i]), max(high, memory.values[i])
+    least = max(math.sqrt(t.noise) / _STALE, (t.slow_high - t.slow_low) / _STALE_RANGE)
+    return bool(0 < high - low < least)
 
 
 @kernel
@@ -174,33 +237,57 @@ def _scan(
     causes: Causes,
     learn: int,
 ) -> None:
-    parts = _open(state)
-    draft, notes = take(tables, (_FIGURES,), np.float64)  # The tally as a PEEK leaves it.
+    memory, draft, notes = _open(state), tables[:_DRAFTED], tables[_DRAFTED:]
     if learn == PEEK:
-        _copy(parts.tally, draft)
+        copy(state, draft)
     elif learn == CONFIRM:
-        _copy(draft, parts.tally)
-    t = take(draft if learn == PEEK else parts.tally, (1,), TALLY)[0][0]
+        copy(draft, state[:_DRAFTED])
+    figures, rest = take(draft if learn == PEEK else state, (_FIGURES,), np.float64)
+    t, c = _records(figures)[0][0], take(rest, (1,), counter.COUNTER)[0][0]
     aged = t.seen < WARM_UP or 0 <= t.age < 2**53
     if not (aged and 0 <= t.known < _SLOTS and 0 <= t.period <= _LONGEST):
         raise DataError("this novelty detector was loaded from a damaged file")
-    events, start = values.ravel(), 0
-    while start < len(events):
-        stop = start + 1
-        if t.seen >= WARM_UP:
-            stop = min(start + _REVIEW - int(t.seen) % _REVIEW, len(events))
-            _observe(
-                parts, t, events[start:stop], scores[start:stop], parameters.hold, learn, notes
-            )
-            if learn and int(t.seen) % _REVIEW == 0:
-                _review(parts, t)
-        elif learn:
-            _push(t, parts.values, parts.ranks, clip(events[start], _HUGE), 0.5)
-            if t.seen == WARM_UP:
-                _restart(parts, t)
+    events = scores if learn == STEP else notes[_NOTES - 1 :]  # Each is read before it is scored.
+    if learn != CONFIRM:
+        for i in range(len(values)):
+            events[i] = counter.read(c, clip(values[i, 0], HUGE))
+    start, hold = 0, parameters.hold
+    while start < len(values):
+        stop, x, afresh = start + 1, events[start], False
+        if math.isfinite(x) and t.seen >= WARM_UP:
+            review = min(start + _REVIEW - int(t.seen) % _REVIEW, len(values))
+            while stop < review and math.isfinite(events[stop]):
+                stop += 1
+            _observe(memory, figures, events[start:stop], scores[start:stop], hold, learn, notes)
+            afresh = learn != PEEK and int(t.seen) % _REVIEW == 0 and _review(memory, figures)
+        else:
+            scores[start] = 0.0
+            if x == counter.SWITCH:
+                figures[:] = 0.0
+            elif learn and math.isfinite(x):
+                _push(t, memory.values, memory.ranks, x, 0.5)
+                afresh = t.seen == WARM_UP
+        if afresh:  # With no literals, for which Numba would compile `_observe` a second time.
+            recent = _restart(memory, figures)
+            _observe(memory, figures, recent, recent, int(t.age), STEP + int(t.age), notes)
         start = stop
     for i in range(len(scores)):
         alarms[i] = scores[i] >= parameters.threshold
+
+
+def _with_rhythms(detector: "Novelty", width: int, old: Floats) -> Floats:
+    """Version 2 adds figures, the rhythms and the counter, and weighs incidents a third less."""
+    tally, rest = take(old, (21,), np.float64)
+    state = detector.new_state(width)
+    state[: len(tally)], state[_DRAFTED : _DRAFTED + len(rest)] = tally, rest
+    t = _records(state)[0][0]
+    recent = _open(state).values[_head(t) :][: min(int(t.seen), _LONGEST)]
+    t.incident, t.last, t.move = t.incident / 1.5, t.level, math.sqrt(t.noise)
+    c = take(state[_FIGURES:], (1,), counter.COUNTER)[0][0]
+    for x in recent[::-1].tolist():
+        counter.read(c, x)
+    c.counting = 0  # It has learnt heights so far. If it is a counter, the next value switches it.
+    return state
 
 
 @dataclass(eq=False)
@@ -209,7 +296,7 @@ class Novelty(Detector):
 
     Scores run from 0 to 1. An event that starts an incident or makes it worse scores 0.75 or more,
     and any other that is out of line 0.5 or more. The first 24 events score 0. Scale and offset do
-    not matter.
+    not matter. A running total is judged by its increments.
 
     Args:
         threshold: The least score that raises an alarm. 0.75 leaves out an incident's repeats.
@@ -225,6 +312,7 @@ class Novelty(Detector):
 
     kernel = staticmethod(_scan)
     alarm_settings = ("threshold", "hold")
+    UPGRADES = (_with_rhythms,)
 
     threshold: float = 0.5
     hold: int = 60
@@ -235,12 +323,13 @@ class Novelty(Detector):
 
     def new_state(self, width: int) -> Floats:
         return pack(
-            np.zeros(_FIGURES),
+            np.zeros(_DRAFTED),
             np.zeros(2 * _LONGEST),
             np.zeros(2 * _LONGEST, np.float32),
             np.zeros(_LONGEST, np.float32),
             np.zeros((2, _SLOTS)),
+            np.zeros(_RHYTHM_MEMORY + _LAGS[_LONG], np.float32),
         )
 
     def new_tables(self, width: int) -> Floats:
-        return np.zeros(_FIGURES + 4)  # The draft and the notes of a PEEK.
+        return np.zeros(_DRAFTED + _NOTES)
