@@ -1,34 +1,98 @@
-"""Prints the tables of docs/leaderboard.md: `python bench/leaderboard.py [NAB root]`."""
+"""Works out the tables of docs/leaderboard.md, and writes them into it. The page says how."""
 
-import sys
+import argparse
+import csv
+import re
 from pathlib import Path
+from statistics import fmean, median
 
 from river import anomaly
 
 import streamgauge as sg
-from streamgauge.report.export import as_markdown
-from streamgauge.report.table import Table, figure, rate, title
+from streamgauge.report.table import figure, title
 from streamgauge.sources.benchmarks import nab
 
-METRICS = ["nab_standard", "f1", "event_f1", "vus_pr"]
-OURS = ["novelty", "hst", "oesnn", "gaussian"]
+PAGE = Path(__file__).parents[1] / "docs/leaderboard.md"
+ANY_WIDTH, ONE_SERIES = ["shape", "mahalanobis", "hst"], ["novelty", "oesnn", "gaussian"]
+NAB_METRICS = ["nab_standard", "f1", "event_f1", "vus_pr"]
 SLOW, SUBSET = "LocalOutlierFactor", "realAdExchange"
+COMPOSED = {"river:QuantileFilter", "river:ThresholdFilter"}
+
+# NAB's scoreboard, standard profile.
+SCOREBOARD = {"ARTime": 74.85, "Numenta HTM": 70.10, "CAD OSE": 69.90, "Random cut forest": 51.72}
+
+ASIDE = slice(2, None, 4)  # Of TSB-AD's series in path order: those that no design choice saw.
 
 
-def table(name, record):
-    rows = []
-    for result in sorted(record["results"], key=lambda r: -r["pooled"]["nab_standard"]):
-        figures = (figure(result["pooled"] | result["mean"], metric) for metric in METRICS)
-        rows.append([result["name"], *figures, rate(result["events_per_second"])])
-    heading = f"{name}: {record['data']['streams']} series, {record['data']['events']:,} events"
-    return Table(heading, ["Detector", *map(title, METRICS), "Events/s"], rows)
+def markdown(caption, heading, rows):
+    rule = ["---"] + ["--:"] * (len(heading) - 1)
+    lines = [f"| {' | '.join(row)} |" for row in (heading, rule, *rows)]
+    return "\n".join([f"**{caption}**", "", *lines])
+
+
+def nab_table(name, record, published):
+    rows = [[f"{method} (published)", f"{score:.2f}", "", "", ""] for method, score in published]
+    for result in record["results"]:
+        label = f"`{result['name']}`" + (" ‡" if result["name"] in COMPOSED else "")
+        figures = result["pooled"] | result["mean"]
+        rows.append([label, *(figure(figures, metric) for metric in NAB_METRICS)])
+    rows.sort(key=lambda row: -float(row[1]))
+    caption = f"{name}: {record['data']['streams']} series, {record['data']['events']:,} events"
+    return markdown(caption, ["Detector", *map(title, NAB_METRICS)], rows)
+
+
+def nab_tables(root):
+    ours = ANY_WIDTH + ONE_SERIES
+    rivers = [f"river:{name}" for name in anomaly.__all__ if name != SLOW]
+    whole = sg.evaluate(ours + rivers, root, metrics=NAB_METRICS)
+    folder, labels = root / "data" / SUBSET, root / nab.WINDOWS
+    part = sg.evaluate([*ours, f"river:{SLOW}"], folder, labels=labels, metrics=NAB_METRICS)
+    tables = nab_table("All of NAB", whole, SCOREBOARD.items()), nab_table(SUBSET, part, ())
+    return "\n\n".join(tables)
+
+
+def tsb_table(name, detectors, folder, published):
+    record = sg.evaluate(detectors, folder, metrics="vus_pr", buffer="auto")
+    streams = sorted(record["results"][0]["streams"])
+    with published.open(encoding="utf-8") as file:
+        theirs = {Path(row.pop("file")).stem: row for row in csv.DictReader(file)}
+    theirs = [theirs[Path(stream).stem] for stream in streams]
+    methods = {m: [float(row[m]) for row in theirs] for m in theirs[0] if m != "buffer"}
+    leaders = sorted(methods, key=lambda method: -fmean(methods[method]))[:3]
+    series = {f"{method} (published)": methods[method] for method in leaders}
+    for result in record["results"]:
+        series[f"`{result['name']}`"] = [result["streams"][s]["vus_pr"] for s in streams]
+
+    def means(figures):
+        return fmean(figures), fmean(figures[ASIDE])
+
+    rows = {label: means(figures) for label, figures in series.items()}
+    middle = map(median, zip(*map(means, methods.values()), strict=True))
+    rows[f"Median of {len(methods)} published methods"] = tuple(middle)
+    ranked = sorted(rows.items(), key=lambda row: -row[1][0])
+    return markdown(
+        f"{name}: {len(streams)} series, mean VUS-PR",
+        ["Detector", "All", f"The {len(streams[ASIDE])} kept aside"],
+        [[label, *(f"{mean:.3f}" for mean in pair)] for label, pair in ranked],
+    )
+
+
+def fill(section, text):
+    """Put `text` between the page's two comments of that name."""
+    start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
+    page = PAGE.read_text(encoding="utf-8")
+    page = re.sub(f"(?s){start}.*{end}", lambda _: f"{start}\n{text}\n{end}", page)
+    PAGE.write_text(page, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    root = Path(sys.argv[1]) if sys.argv[1:] else nab.download()
-    rivers = [f"river:{name}" for name in anomaly.__all__ if name != SLOW]
-    whole = sg.evaluate(OURS + rivers, root, metrics=METRICS)
-    part = sg.evaluate(
-        [*OURS, f"river:{SLOW}"], root / "data" / SUBSET, labels=root / nab.WINDOWS, metrics=METRICS
-    )
-    print(as_markdown([table("All of NAB", whole), table(f"{SUBSET} only", part)], []))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nab", type=Path, help="a copy of NAB; by default it is downloaded")
+    for option in ("--uni", "--multi"):
+        parser.add_argument(option, type=Path, nargs=2, metavar=("SERIES", "PUBLISHED"))
+    options = parser.parse_args()
+    if options.uni:
+        fill("uni", tsb_table("One column", ANY_WIDTH + ONE_SERIES, *options.uni))
+    if options.multi:
+        fill("multi", tsb_table("Many columns", ANY_WIDTH, *options.multi))
+    fill("nab", nab_tables(options.nab or nab.download()))
