@@ -191,11 +191,11 @@ def test_batches_and_stops_change_nothing(runs, size):
     steps = np.concatenate([[step] * count for _, count, step in runs])
     times = np.cumsum(steps) + np.concatenate([[skew] * count for skew, count, _ in runs])
     slots, whole, curve = np.arange(len(times)) % 3, Recent(SPAN), np.empty(len(times))
-    whole.add(slots, times, out=curve)
+    whole.extend(slots, times, out=curve)
     part, clock, elapsed = Recent(SPAN), StreamClock(SPAN), []
     for start in range(0, len(times), size):
         rows, out = slice(start, start + size), np.empty(len(times[start : start + size]))
-        part.add(slots[rows], times[rows], out=out)
+        part.extend(slots[rows], times[rows], out=out)
         assert out.tolist() == curve[rows].tolist()
         saved, part = pickle.loads(pickle.dumps(part)).dump(), Recent(SPAN)
         part.restore(saved)

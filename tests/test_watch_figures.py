@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import streamgauge as sg
+from streamgauge.report.prometheus import Latest
 from tests.commands import watched
 
 START, YEAR_2099, HOUR, DAY = 1_700_000_000, 4_070_908_800, 3600, 86_400
@@ -187,3 +188,24 @@ def test_the_command_and_the_class_agree(watch):
     last = watch(events, "--id id --window 30 --max-pending 20")
     assert (last["pooled"], last["labels"]) == (late.scorer.to_dict(), late.counts())
     assert last["event_wise"] == late.event_wise.to_dict()
+
+
+def exported(tmp_path, events, *options):
+    """The samples that Prometheus would get, by name and labels."""
+    (tmp_path / "events.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+    latest = Latest()
+    latest.publish(watched(tmp_path / "events.jsonl", "--key", "host", *options)[0], [])
+    samples = (sample for family in latest.collect() for sample in family.samples)
+    return {(sample.name, *sample.labels.values()): sample.value for sample in samples}
+
+
+def test_an_undefined_mean_has_no_sample(tmp_path):
+    samples = exported(tmp_path, [{"host": "a", "alarm": False, "label": 0}])
+    assert samples["streamgauge_mean_accuracy",] == 1
+    assert not [name for name, *_ in samples if name.endswith("f1")]
+
+
+def test_strays_and_corrections_are_exported(tmp_path):
+    events = [event(s if s != 2 else DAY, host="a", id=s) for s in range(4)]
+    samples = exported(tmp_path, [*events, {"id": 0, "label": 0}], "--id", "id", "--window", "1m")
+    assert samples["streamgauge_strays_total",] == samples["streamgauge_corrected_total",] == 1

@@ -101,7 +101,8 @@ class Scoreboard:
         rows, truth, raised, in_tally = where(in_tally >= 0, rows, truth, alarms == 1, in_tally)
         cells = cells_of(truth, raised)
         self._tally.relabel(4 * rows + cells, np.ascontiguousarray(in_tally))
-        self._total += _how_many(cells) - _how_many(cells ^ 1)
+        moved = _how_many(cells)
+        self._total += moved - moved[[1, 0, 3, 2]]  # Each came from the cell of the other label.
 
     def reserve(self, rows: int) -> None:
         self._tally.reserve(rows)

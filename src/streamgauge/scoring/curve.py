@@ -95,7 +95,7 @@ def curve(
     if isinstance(window, timedelta):
         recent, (times, _) = Recent(as_span(window, "window")), as_times(t)
         check_lengths(y_true=len(truth), t=len(times))
-        recent.add(cells_of(truth, alarms), times, metric=position, out=out)
+        recent.extend(cells_of(truth, alarms), times, metric=position, out=out)
     elif window is not None:
         _windowed(position)(truth, alarms, as_size(window), out)
     elif half_life is not None:

@@ -11,9 +11,9 @@ from streamgauge._arrays import Floats, Ints, check_lengths
 from streamgauge._errors import UsageError
 from streamgauge._keys import KeyTable, as_key, distinct
 from streamgauge._times import as_time, as_times
-from streamgauge.scoring import formulas, over_keys
+from streamgauge.scoring import over_keys
 from streamgauge.scoring.formulas import CELLS, METRICS
-from streamgauge.scoring.labels import as_label, as_pair
+from streamgauge.scoring.labels import as_pair, cell_of
 from streamgauge.scoring.recent import Recent
 from streamgauge.scoring.scorer import Scorer
 from streamgauge.scoring.tallies import FORMER, Totals, tally_for, with_former_keys
@@ -56,12 +56,16 @@ class KeyedScorer:
 
     def update(self, key: Hashable, y_true: Any, y_pred: Any, *, t: Any = None) -> None:
         """Count one event of `key`. A time window needs its time `t`."""
-        self.enter(key, y_true, y_pred, t=t)
+        keys = self._keys
+        if type(self._tally) is Totals and type(key) is str and not keys.limit and key in keys:
+            self._tally.add_one(4 * keys[key] + cell_of(y_true, y_pred))
+        else:
+            self.enter(key, y_true, y_pred, t=t)
 
     def enter(self, key: Hashable, y_true: Any, y_pred: Any, *, t: Any = None) -> tuple[int, int]:
         """`update`, with a receipt by which `relabel` can find the event."""
         key, tally, time = as_key(key, "key"), self._tally, 0
-        cell = _cell_of(y_true, y_pred)
+        cell = cell_of(y_true, y_pred)
         if isinstance(tally, Recent):
             time, absolute = as_time(t)
             tally.set_clock(absolute)
@@ -79,7 +83,7 @@ class KeyedScorer:
         row, number = receipt
         if not 0 <= row < len(self):
             raise UsageError(f"{receipt!r} is no receipt of this scorer")
-        self._tally.relabel(np.array([4 * row + _cell_of(y_true, y_pred)]), np.array([number]))
+        self._tally.relabel(np.array([4 * row + cell_of(y_true, y_pred)]), np.array([number]))
 
     def update_many(
         self, keys: Any, y_true: ArrayLike, y_pred: ArrayLike, *, t: Any = None
@@ -195,7 +199,3 @@ class KeyedScorer:
         scorer._tally.reserve(len(scorer))
         scorer._tally.restore(state)
         return scorer
-
-
-def _cell_of(y_true: Any, y_pred: Any) -> int:
-    return formulas.cell(as_label(y_true, "y_true"), as_label(y_pred, "y_pred"))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamgauge._arrays import as_array, as_vector, check_lengths
 from streamgauge._errors import DataError
+from streamgauge.scoring import formulas
 
 _NUMPY_FALSE, _NUMPY_TRUE = np.False_, np.True_
 _NUMBERS = (int, float, np.integer, np.floating, Real)
@@ -37,6 +38,13 @@ def as_float(number: Any) -> float:
         return float(number)
     except OverflowError:
         return math.inf if number > 0 else -math.inf
+
+
+def cell_of(y_true: Any, y_pred: Any) -> int:
+    """The cell of one event, whose label and alarm are checked."""
+    if type(y_true) is type(y_pred) is bool:
+        return formulas.cell(y_true, y_pred)
+    return formulas.cell(as_label(y_true, "y_true"), as_label(y_pred, "y_pred"))
 
 
 def as_weight(w: Any) -> float:

@@ -28,17 +28,21 @@ _MARKS = clock.record_type(
     "stragglers",
     "late",
 )
-_BLOCK = 1 << 14
+_BLOCK = 1 << 13
 _NO_CURVE = np.empty(0)
 _UNIT = np.float64(1).view(np.int64).item()  # A weight of 1, as a row holds it.
 
 
 @inline
 def _tally(sums: Floats, born: Ints, queue: Ints, first: int, row: int, sign: int) -> None:
-    slot, w = queue[row, _SLOT], sign * np.int64(queue[row, _WEIGHT]).view(np.float64)
+    slot, bits = queue[np.uint64(row), _SLOT], queue[np.uint64(row), _WEIGHT]
+    w = sign * np.int64(bits).view(np.float64)
     slot = np.uint64(slot if first + row >= born[np.uint64(slot >> 2)] else slot & 3)
-    # Knuth's two-sum keeps what rounding drops, so a huge weight leaves no trace once it has gone.
     before = sums[slot, _SUM]
+    if w == sign and before == sums[slot, _EVENTS] and not sums[slot, _ERROR]:
+        sums[slot, _SUM] = sums[slot, _EVENTS] = before + sign
+        return
+    # Knuth's two-sum keeps what rounding drops, so a huge weight leaves no trace once it has gone.
     total = before + w
     part = total - before
     error = sums[slot, _ERROR] + ((before - (total - part)) + (w - part))
@@ -112,34 +116,36 @@ def _advance(
     """Count the `events` past the queue's tail. If `out` has room, write key 0's metric in it."""
     queue, heap, sums, born, faces = lent(queue), lent(heap), lent(sums), lent(born), lent(faces)
     marks, state, lead = all_marks[0], states[0], faces[0]
+    first, span, u = marks.first, state.span, np.uint64  # Unsigned rows need no test for a sign.
     for i in range(events):
-        row, time = marks.tail, queue[marks.tail, _TIME]
+        row, time = marks.tail, queue[u(marks.tail), _TIME]
         place = clock.tick(state, lead, faces, time)
         if state.revised:
             _count_again(queue, heap, marks, sums, born, state, faces)
-        edge = clock.now(lead) - state.span
+        now = clock.now(lead)
+        edge = now - span
         while marks.stragglers and queue[heap[0], _PLACE] <= edge:
-            _tally(sums, born, queue, marks.first, heap[0], -1)
+            _tally(sums, born, queue, first, heap[0], -1)
             queue[heap[0], _PLACE] = NOWHERE
             marks.stragglers -= 1
             _pop(heap, marks.stragglers, queue)
         head = marks.head
-        while head < row and queue[head, _PLACE] <= edge:
-            if queue[head, _PLACE] != NOWHERE:
-                _tally(sums, born, queue, marks.first, head, -1)
-                queue[head, _PLACE] = NOWHERE
+        while head < row and queue[u(head), _PLACE] <= edge:
+            if queue[u(head), _PLACE] != NOWHERE:
+                _tally(sums, born, queue, first, head, -1)
+                queue[u(head), _PLACE] = NOWHERE
             head += 1
         marks.head, marks.tail = head, row + 1
         if not state.leaps:
             marks.kept = head
         if place > edge:
-            queue[row, _PLACE] = place
-            _tally(sums, born, queue, marks.first, row, 1)
-            if place < clock.now(lead):
+            queue[u(row), _PLACE] = place
+            _tally(sums, born, queue, first, row, 1)
+            if place < now:
                 _push(heap, marks.stragglers, queue, row)
                 marks.stragglers += 1
         else:
-            queue[row, _PLACE] = NOWHERE
+            queue[u(row), _PLACE] = NOWHERE
             marks.late += place != NOWHERE
         if len(out):
             counts = formulas.Counts(sums[4, _SUM], sums[5, _SUM], sums[6, _SUM], sums[7, _SUM])
@@ -208,9 +214,14 @@ class Recent:
             self._born = grown(self._born, keys + 1)
             self._sums = grown(self._sums.reshape(-1, 12), len(self._born)).reshape(-1, 3)
 
-    def add(
+    def add(self, slots: Any, times: Any) -> Ints:
+        self.extend(slots, times)
+        return np.arange(self.events - len(slots), self.events)
+
+    def extend(
         self, slots: Any, times: Any, weights: Any = 1.0, metric: int = 0, out: Floats = _NO_CURVE
-    ) -> Ints:
+    ) -> None:
+        """`add` with no receipts. `out` takes key 0's `metric` after each event."""
         for start in range(0, len(slots), _BLOCK):
             block = slice(start, start + _BLOCK)
             new = self._append(len(slots[block]))
@@ -219,7 +230,6 @@ class Recent:
             state = self._queue, self._heap, self._marks, self._sums, self._born
             _advance(*state, self._clock.states, self._clock.faces, len(new), metric, out[block])
         self.events += len(slots)
-        return np.arange(self.events - len(slots), self.events)
 
     def add_one(self, slot: int, time: int, weight: float = 1.0) -> int:
         bits = _UNIT if weight == 1.0 else np.float64(weight).view(np.int64)
@@ -247,8 +257,13 @@ class Recent:
             marks = self._marks[0]
             kept, held = int(marks.kept), self._queue[marks.kept : marks.tail]
             size = (len(held) + events) * 3 // 2 + 64
-            self._queue, self._room = grown(held, size), size - len(held)
-            self._heap = grown(self._heap[: marks.stragglers] - kept, size)
+            self._heap[: marks.stragglers] -= kept
+            if size <= len(self._queue) <= 2 * size:
+                self._queue[: len(held)] = held
+            else:
+                self._queue = grown(held, size * 9 // 8)
+                self._heap = grown(self._heap[: marks.stragglers], len(self._queue))
+            self._room = len(self._queue) - len(held)
             marks.first, marks.head = marks.first + kept, marks.head - kept
             marks.kept, marks.tail = 0, len(held)
         tail = len(self._queue) - self._room

@@ -15,12 +15,8 @@ from streamgauge._jit import inline
 from streamgauge._methods import DECLINED, Ref, compiled, compiled_property, floats, new, number
 from streamgauge.scoring import formulas
 from streamgauge.scoring.formulas import CELLS, Counts
-from streamgauge.scoring.labels import as_label, as_weight, as_weights
+from streamgauge.scoring.labels import as_weight, as_weights, cell_of
 from streamgauge.scoring.windows import STATE_SIZE, counts_in, events_for, observe, take_back
-
-
-def _cell_of(y_true: Any, y_pred: Any) -> int:
-    return formulas.cell(as_label(y_true, "y_true"), as_label(y_pred, "y_pred"))
 
 
 @inline
@@ -131,12 +127,12 @@ class Scorer:
     @compiled(_update, "_cells")
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0, t: Any = None) -> None:
         """Count one event, with weight `w`. Only a time window reads its time `t`."""
-        self._scored.add(_cell_of(y_true, y_pred), as_weight(w), t)
+        self._scored.add(cell_of(y_true, y_pred), as_weight(w), t)
 
     @compiled(_revert, "_cells")
     def revert(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
         """Take back an event that was counted with weight `w`."""
-        self._scored.remove(_cell_of(y_true, y_pred), as_weight(w))
+        self._scored.remove(cell_of(y_true, y_pred), as_weight(w))
 
     def relabel(self, y_true: Any, y_pred: Any, *, age: int) -> None:
         """Give the label `y_true` to an event of weight 1 that was counted with the other one.
@@ -150,7 +146,7 @@ class Scorer:
         >>> scorer.tp, scorer.fp
         (1.0, 0.0)
         """
-        right = _cell_of(y_true, y_pred)
+        right = cell_of(y_true, y_pred)
         if not isinstance(age, int | Integral) or age < 0:
             raise DataError(f"age is {age!r}; it must be a whole number, 0 or more")
         self._scored.move(formulas.cell(not y_true, y_pred), right, int(age))

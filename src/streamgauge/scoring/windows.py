@@ -277,9 +277,9 @@ class CountWindow(AllEvents):
         if self._weighted is None:
             held = self._in_order()
             self._weighted, self.state[_WAY] = Recent(self.window), _IN_RECENT
-            self._weighted.add(held, np.arange(len(held)))
+            self._weighted.extend(held, np.arange(len(held)))
         start = self._weighted.events
-        self._weighted.add(cells, np.arange(start, start + len(cells)), weights)
+        self._weighted.extend(cells, np.arange(start, start + len(cells)), weights)
         self.state[:4] = self._weighted.cells[0]
 
 
@@ -311,7 +311,7 @@ class TimeWindow(AllEvents):
         weights = 1.0 if w is None else as_weights(w, len(cells))
         if len(cells):
             self._recent.set_clock(absolute)
-            self._recent.add(cells, times, weights)
+            self._recent.extend(cells, times, weights)
             self.state[:4] = self._recent.cells[0]
 
     def move(self, old: int, new: int, age: int) -> None:

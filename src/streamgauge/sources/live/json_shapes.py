@@ -87,7 +87,7 @@ def fit(data: Bytes, words: Any, shapes: Ints, shape: int, at: int, spans: Any, 
             return -1
         at += length
         if field == END:
-            return at - 1
+            return int(at - 1)
         start, word = at, words[u(at)]
         at = _past_value(data, word, at, 255 if field < 0 else 127)
         if at < 0:
