@@ -1,6 +1,7 @@
 """`logs --follow` and `--alerts`, through the command. The logs are synthetic."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -95,7 +96,8 @@ def test_it_goes_on_through_a_restart_and_a_rotation_and_silence_closes_a_window
 
         def scraped():
             with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as answer:
-                return b'streamgauge_alerts_total{detector="novel"} 1.0' in answer.read()
+                samples = re.findall(rb"(?m)^streamgauge_alerts_total.*", answer.read())
+            return samples == [b'streamgauge_alerts_total{detector="novel"} 1.0']
 
         until(scraped, process)
         process.send_signal(signal.SIGTERM)

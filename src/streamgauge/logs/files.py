@@ -38,7 +38,7 @@ _ROTATED = re.compile(
     r"(?P<log>.+?)(?:\.(?P<number>0|[1-9]\d{0,2})|[-.](?P<date>\d{4}-?\d\d-?\d\d[-_\d]*))"
     r"(?:\.(?:gz|bz2|xz|zst|lz4))?"
 )
-_BINARY_TABLES = (".parquet", ".arrow", ".feather")
+BINARY_TABLES = (".parquet", ".arrow", ".feather")  # Files that have no lines.
 
 
 class LogFiles(NamedTuple):
@@ -56,7 +56,7 @@ class LogFiles(NamedTuple):
         if not files:
             raise UsageError("no log was given")
         blocks = [lines.blocks(file, advance) for file in files]
-        head = b"" if kind(files[0]) in _BINARY_TABLES else next(blocks[0], b"")
+        head = b"" if kind(files[0]) in BINARY_TABLES else next(blocks[0], b"")
         if head:
             blocks[0] = itertools.chain([head], blocks[0])
         return cls(", ".join(map(lines.name, given)), files, blocks, head)

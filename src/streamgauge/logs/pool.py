@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from streamgauge._errors import DataError
 from streamgauge.logs import preparsed
-from streamgauge.logs.files import as_paths, read_log
+from streamgauge.logs.files import BINARY_TABLES, as_paths, read_log
 from streamgauge.logs.lists import KEY, SessionLabels
 from streamgauge.logs.log import Log
 from streamgauge.logs.options import Name, ReadingKeywords, ReadingOptions
@@ -68,7 +68,7 @@ def _named(folder: Path, part: str) -> list[Path]:
 def _in_sessions(path: Path) -> bool:
     if not path.is_file():
         return path.is_dir()
-    if kind(path) not in (".parquet", ".arrow", ".feather") and preparsed.looks_like_sessions(
+    if kind(path) not in BINARY_TABLES and preparsed.looks_like_sessions(
         next(lines.blocks(path), b"")
     ):
         return True

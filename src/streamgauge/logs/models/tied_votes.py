@@ -72,7 +72,8 @@ def _kth_least(distances: Floats, sizes: Floats, k: int) -> Floats:
     least = distances.argpartition(min(k, len(sizes)) - 1)[:, :k]
     least = np.take_along_axis(least, np.take_along_axis(distances, least, 1).argsort(), 1)
     rows = np.arange(len(distances))
-    return distances[rows, least[rows, (sizes[least].cumsum(axis=1) >= k).argmax(axis=1)]]
+    kth: Floats = distances[rows, least[rows, (sizes[least].cumsum(axis=1) >= k).argmax(axis=1)]]
+    return kth
 
 
 def _numbered(matrix: Any) -> list[int]:
