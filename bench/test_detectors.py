@@ -28,23 +28,20 @@ def test_novelty_with_dicts(measure, size, ours):
 
 @pytest.fixture(scope="module")
 def fleet(size):
-    """Synthetic: batches that fill each host's window, and then the batches to time."""
+    """Synthetic batches of shuffled hosts: a window's worth, since some work is once a window."""
     rng, hosts = np.random.default_rng(0), [f"host-{i}" for i in range(size(10_000))]
-    batches = [
-        (rng.permutation(hosts).tolist(), rng.normal(size=len(hosts)).tolist())
-        for _ in range(WINDOW + 10)
-    ]
-    return batches[:WINDOW], batches[WINDOW:]
+    orders = (rng.permutation(len(hosts)) for _ in range(WINDOW))
+    return [([hosts[i] for i in order], rng.normal(size=len(hosts)).tolist()) for order in orders]
 
 
 def time_fleet(measure, fleet, handle, **about):
-    def run(batches):
-        for keys, values in batches:
+    """The round that warms up also fills each host's window."""
+
+    def run():
+        for keys, values in fleet:
             handle(keys, values)
 
-    filling, timed = fleet
-    run(filling)
-    measure(KEYED, lambda: run(timed), events=len(timed) * len(timed[0][0]), **about)
+    measure(KEYED, run, events=WINDOW * len(fleet[0][0]), rounds=3, **about)
 
 
 def test_keyed(measure, fleet):

@@ -8,7 +8,7 @@ from streamgauge._arrays import Bools, Floats
 from streamgauge._jit import kernel
 from streamgauge.detectors import moments
 from streamgauge.detectors.base import MAX_WINDOW, Detector
-from streamgauge.detectors.buffers import lent, pack, take
+from streamgauge.detectors.buffers import lent, pack, prefetch, take
 from streamgauge.detectors.calling import CONFIRM, Causes
 
 
@@ -37,6 +37,8 @@ def _scan(
             slot = moments.push(ring, slot, moments.only(x), care)
     if learn:
         seen[0], met_extreme[0] = count + len(values), care
+        # Among many keys, the slot for this one's next event would have to be waited for.
+        prefetch(ring.ctypes.data + (slot + 1) * ring.strides[0] - 1)
 
 
 @dataclass(eq=False)

@@ -203,12 +203,12 @@ class Bank:
         most = int(np.diff(starts).max(initial=0))
 
         def work(first: int, stop: int) -> float:
-            began = time.perf_counter()
+            began = time.thread_time()
             part = addresses[first:stop], size, starts[first : stop + 1]
             values, causes = np.empty((most, self._width)), np.empty((most, MAX_CAUSES), np.int32)
             room = values, *base.nothing_found(most), causes
             _run_groups(handle, *part, order, events, outputs, room)
-            return time.perf_counter() - began
+            return time.thread_time() - began
 
         threads = min(THREADS, len(met), int(self._pace * len(order) / _THREAD_WORK))
         if threads < 2:
