@@ -58,7 +58,7 @@ def _least_sum(sums: Singles, past: Singles, x: float, learn: int) -> float:
         total = sums[lag] * np.float32(1 - 1 / _MEMORY) + (difference**2 + np.float32(_TINY))
         if learn:
             sums[lag] = total
-        least = min(least, np.float32(total).view(np.int32))  # type: ignore[assignment]
+        least = min(least, np.float32(total).view(np.int32))
     return float(np.int32(least).view(np.float32))
 
 
