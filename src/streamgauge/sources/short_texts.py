@@ -19,7 +19,7 @@ def _encode(words: Any, offsets: Any, codes: Bytes, firsts: Ints) -> bool:
     """A text's code is its slot in a table. False if one is long, or two want the same slot."""
     held = np.zeros(_SLOTS, np.uint64)
     for i in range(len(codes)):
-        length = offsets[i + 1] - offsets[i]
+        length = np.int64(offsets[i + 1] - offsets[i])
         if length > _LONGEST:
             return False
         text = np.uint64(
