@@ -11,6 +11,7 @@ from streamgauge.logs.models.tied_votes import TiedNeighbours
     [
         {"n_neighbors": 1},
         {"n_neighbors": 5, "weights": "distance"},
+        {"n_neighbors": 5, "weights": lambda distances: np.exp(-distances)},
         {"n_neighbors": 4, "p": 1},
         {"n_neighbors": 3, "p": 3},
         {"n_neighbors": 3, "metric": "cosine"},

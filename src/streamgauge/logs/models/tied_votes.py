@@ -62,6 +62,8 @@ class TiedNeighbours(KNeighborsClassifier):  # type: ignore[misc]
         weights = np.where(tied, (places_left / np.bincount(rows, sizes[voters] * tied))[rows], 1.0)
         if self.weights == "distance":
             weights /= np.maximum(near, _ROUNDING)
+        elif callable(self.weights):
+            weights *= self.weights(near)
         votes = np.column_stack([np.bincount(rows, weights * of[voters]) for of in self.members_])
         # Rounded, so that the order of a sum cannot tip an even vote.
         return np.asarray(votes / votes.sum(axis=1, keepdims=True)).round(12)
