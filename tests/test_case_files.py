@@ -191,3 +191,9 @@ def test_a_case_that_names_itself_is_masked(tmp_path):
 def test_cases_of_one_class_are_pointed_out(tmp_path, name, absent):
     write_case(tmp_path, name)
     assert f"No case is {absent}" in next(about_data(read_cases(tmp_path).data))
+
+
+@pytest.mark.parametrize("times", [(45888.375, 45888.3750578704), (45888, 45893)])
+def test_a_spreadsheet_s_days_are_told_from_seconds(tmp_path, times):
+    (tmp_path / "a.csv").write_text(HEADER + "".join(f"\n{time},1,2,3,4,5" for time in times))
+    assert read_metrics(tmp_path / "a.csv").metrics["seconds"].tolist() == [0, 5]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -140,8 +140,8 @@ def _convert(
         columns: Metrics = {}
         try:
             for name, place in places.items():
-                read: Any = Numbers(mark) if columns else Times()
-                values = read(_column(rows, place))
+                cells = _column(rows, place)
+                values = Numbers(mark)(cells) if columns else _seconds(cells)
                 columns[name] = np.where(np.isfinite(values), values, np.nan)
         except BadCell as error:
             number = list(rows)[error.position]
@@ -150,6 +150,16 @@ def _convert(
         else:
             return columns
     return None
+
+
+def _seconds(column: pa.Array) -> NDArray[np.float64]:
+    try:
+        return Times(spans=True)(column)
+    except BadCell:
+        raise
+    except DataError:  # Seconds, or a spreadsheet's days. No case is over within a second.
+        as_days = Times(unit="d")(column).round(3)
+        return as_days if np.nanmax(as_days) - np.nanmin(as_days) < _DAY else Times()(column)
 
 
 def read_lines(path: Path, start: float, secrets: Sequence[str] = ()) -> list[LogLine]:
