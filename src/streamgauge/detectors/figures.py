@@ -12,7 +12,7 @@ from streamgauge.detectors.calling import MAX_CAUSES, Causes
 Singles = NDArray[np.float32]  # Twice as many fit a vector instruction as doubles do.
 
 HUGE = 1e150  # Larger values are cut to this, so that squares stay finite.
-_LEAST_CAUSE = 0.25  # A column is named if it weighs this share of the heaviest, or more.
+_LEAST_CAUSE = 0.4  # A column is named if it weighs this share of the heaviest, or more.
 
 
 def record_of(fields: type) -> np.dtype[Any]:
