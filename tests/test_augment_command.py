@@ -116,7 +116,8 @@ def test_processes_and_a_cluster_equal_a_local_run(augment, cluster, need):
     run = *augment, "pool", *TABLE, "-m", "slfn:max_iter=20", "-m", "knn", "-m", "cnn:steps=20"
     local = figures(record_of(*run))
     assert figures(record_of(*run, "--scheduler", cluster.scheduler.address)) == local
-    assert figures(record_of(*run, "-j", 2)) == local
+    jobs = run.index("-j") + 1
+    assert figures(record_of(*run[:jobs], 2, *run[jobs + 1 :])) == local
 
 
 def test_the_export_holds_what_our_models_get(augment, tmp_path):
