@@ -145,7 +145,9 @@ def test_two_settings_of_one_class_get_different_names():
     assert [spec.name for spec in hidden] == ["Numbers", "Numbers (2)"]
 
 
-@pytest.mark.parametrize("detector", [Steps, Steps(50), Jumps(50)], ids=str)
+@pytest.mark.parametrize(
+    "detector", [Steps, Steps(50), Jumps(50)], ids=["class", "object", "dataclass"]
+)
 def test_a_grid_reaches_it(detector):
     assert first(detector, grid={"limit": [0.1, 5, 50]})["pooled"]["f1"] == 1
 

@@ -215,7 +215,7 @@ def test_a_bad_table_is_refused_with_its_cause(saved, message, content):
         ('{"value": 1, ', "line 3: not valid JSON"),
         ("[1, 0]", "line 3: each line must hold one JSON object"),
         ('{"a":' * 100_000, "line 3: not valid JSON"),
-        (" " * 3_000_000, "line 3: longer than"),
+        (" " * 3_000_000, "has a line of more than"),
     ],
     ids=range(6),
 )

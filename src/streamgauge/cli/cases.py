@@ -89,4 +89,4 @@ def cases(
             progress=progress,
             keep=out and out / "unfinished",
         )
-    output.deliver(record, narrow=True)
+    output.deliver(record)

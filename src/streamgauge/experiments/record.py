@@ -220,7 +220,6 @@ class Record(TypedDict):
     alarms: NotRequired[list[SessionAlarms]]
     plots: NotRequired[list[Plot]]
     traces: NotRequired[dict[str, list["Thinned"]]]  # By stream, in the order of the results.
-    narrow: NotRequired[bool]  # Set on the way to a terminal, and never stored.
 
 
 def record(

@@ -45,8 +45,9 @@ _WHOLE: dict[tuple[str, ...], Callable[[Series, int, "Measures"], Sequence[float
 _NEEDS = {
     ("tp", "fn"): (
         *("range_recall", "affiliation_precision", "affiliation_recall"),
-        *("roc_auc", "average_precision", "vus_roc", "vus_pr", "ucr_accuracy"),
+        *("roc_auc", "average_precision", "vus_roc", "vus_pr", "ucr_accuracy", "best_f1"),
     ),
+    ("tp", "fp", "fn"): ("range_f1", "affiliation_f1", "pa_f1", "delay_f1"),
     ("fp", "tn"): ("roc_auc",),
     ("tp", "fp"): ("range_precision", "affiliation_precision"),
 }

@@ -1,6 +1,5 @@
 """JSON Lines, through Arrow where a block's types are steady and line by line where not."""
 
-import io
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -14,7 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from streamgauge._errors import DataError
-from streamgauge.sources.files import MAX_LINE, open_bytes
+from streamgauge.sources import lines
+from streamgauge.sources.files import MAX_LINE
 
 KeyPath = tuple[str, ...]  # The keys that lead to a field, from the top of its object.
 
@@ -71,8 +71,8 @@ class JsonLines:
             yield [found[path] for path in paths]
 
     def where(self, row: int) -> str:
-        lines = (line for first, block in self._blocks() for line, _ in _filled(first, block))
-        return f"line {next(islice(lines, row, None), '?')}"
+        numbers = (line for first, block in self._blocks() for line, _ in _filled(first, block))
+        return f"line {next(islice(numbers, row, None), '?')}"
 
     def explain(self) -> None:
         """Errors in JSON name their line when they are met."""
@@ -87,14 +87,9 @@ class JsonLines:
     def _blocks(self) -> Iterator[tuple[int, bytes]]:
         """Whole lines, a megabyte or so at a time, with the number of the first."""
         line = 1
-        with io.BufferedReader(open_bytes(self._path)) as stream:
-            while block := stream.read(MAX_LINE):
-                block += (rest := stream.readline(MAX_LINE))
-                after = line + block.count(b"\n")
-                if len(rest) == MAX_LINE:
-                    raise DataError(f"{self._path}, line {after}: longer than {MAX_LINE:,} bytes")
-                yield line, block
-                line = after
+        for block in lines.blocks(self._path):
+            yield line, block
+            line += block.count(b"\n")
 
     def _parse(self, first: int, block: bytes) -> Iterator[dict[str, Any]]:
         for line, text in _filled(first, block):
@@ -149,5 +144,5 @@ def _nested(types: Mapping[KeyPath, pa.DataType]) -> list[tuple[str, pa.DataType
 
 
 def _filled(first: int, block: bytes) -> Iterator[tuple[int, str]]:
-    lines = block.decode("utf-8-sig", "replace").split("\n")
-    return ((line, text) for line, text in enumerate(lines, first) if text.strip())
+    texts = block.decode("utf-8-sig", "replace").split("\n")
+    return ((line, text) for line, text in enumerate(texts, first) if text.strip())

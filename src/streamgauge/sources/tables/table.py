@@ -22,6 +22,7 @@ from streamgauge.sources.tables.parts import Format, Parts
 
 MAX_COLUMNS = 20_000
 COLUMNAR = (".parquet", ".arrow", ".feather")
+_JSON = (".jsonl", ".ndjson", ".json")
 
 Convert = Callable[[pa.Array], Any]
 
@@ -30,7 +31,7 @@ def has_no_lines(path: Path) -> bool:
     """Whether a table can only be read whole, and not line by line as it lies on the disk."""
     if compression(path) or kind(path) in COLUMNAR:
         return True
-    return kind(path) == ".json" and is_document(_start(path))
+    return kind(path) in _JSON and is_document(_start(path))
 
 
 def _start(path: Path) -> str:
@@ -44,9 +45,9 @@ def _open(path: Path, expected: Collection[str]) -> Format:
     if kind(path) in COLUMNAR:
         return Columnar(path)
     start = _start(path)
-    if kind(path) == ".json" and is_document(start):
+    if kind(path) in _JSON and is_document(start):
         return InMemory(read_document(path))
-    if start.startswith('{"') or kind(path) in (".jsonl", ".ndjson", ".json"):
+    if start.startswith('{"') or kind(path) in _JSON:
         return JsonLines(path, expected)
     return Delimited(path, expected)
 
