@@ -33,10 +33,12 @@ def test_warm_start(measure):
     measure(WARM, lambda: call(RUN), events=1, rounds=7)
 
 
-@pytest.mark.parametrize(("work", "target"), [(WARM, 0.5), (COLD, None)])
-def test_importing_river(measure, work, target):
-    peer = "`import river.anomaly, river.metrics`"
-    measure(work, lambda: call(IMPORT_RIVER), events=1, peer=peer, target=target, rounds=7)
+@pytest.mark.parametrize(("work", "target", "rounds"), [(WARM, 0.5, 7), (COLD, None, 1)])
+def test_importing_river(measure, work, target, rounds):
+    floor = "`import river.anomaly, river.metrics`"
+    measure(
+        work, lambda: call(IMPORT_RIVER), events=1, baseline=floor, target=target, rounds=rounds
+    )
 
 
 def test_cold_start(measure, tmp_path_factory):
@@ -62,6 +64,6 @@ def test_memory(figure, size, need, tmp_path):
         return int(call([sys.executable, "-c", PEAK, "run", path, "-d", "oesnn"]).stderr) / 1024
 
     peak(1)  # Compiling takes memory of its own.
-    figure(MEMORY, peak(10), "MB", peer="Ours on 10M rows", target=1 / 1.2)
+    figure(MEMORY, peak(10), "MB", baseline="Ours on 10M rows", target=1 / 1.2)
     figure(MEMORY, peak(100), "MB")
     path.unlink()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import streamgauge as sg
-from streamgauge.report.prometheus import Latest
+from streamgauge.report.prometheus import LatestSnapshot
 from tests.commands import watched
 
 START, YEAR_2099, HOUR, DAY = 1_700_000_000, 4_070_908_800, 3600, 86_400
@@ -193,7 +193,7 @@ def test_the_command_and_the_class_agree(watch):
 def exported(tmp_path, events, *options):
     """The samples that Prometheus would get, by name and labels."""
     (tmp_path / "events.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
-    latest = Latest()
+    latest = LatestSnapshot()
     latest.publish(watched(tmp_path / "events.jsonl", "--key", "host", *options)[0], [])
     samples = (sample for family in latest.collect() for sample in family.samples)
     return {(sample.name, *sample.labels.values()): sample.value for sample in samples}

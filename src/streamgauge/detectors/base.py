@@ -239,6 +239,10 @@ class Detector:
         return vars(self) | {"_state": self._state.copy(), "_width": self._width}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
+        if "_state" not in attributes or "_width" not in attributes:  # It would start afresh.
+            raise DataError(
+                "another release made this pickle; write it with sg.save under that one"
+            )
         for name, value in attributes.items():
             object.__setattr__(self, name, value)
 

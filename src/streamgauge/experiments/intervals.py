@@ -24,7 +24,8 @@ def resampled_sums(rows: ArrayLike, rng: np.random.Generator) -> Floats:
     sums = []
     for _ in range(_SLICES):
         picks = rng.choice(len(array), (DRAWS // _SLICES, len(array)))
-        times = [np.bincount(picked, minlength=len(array)) for picked in picks]
+        picks += len(array) * np.arange(len(picks))[:, None]  # So that one count serves all draws.
+        times = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
         sums.append(np.tensordot(times, array, axes=1))
     return np.concatenate(sums)
 

@@ -5,25 +5,27 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamgauge.experiments.record import Alerts, Line, Plot
-from streamgauge.report.table import Table, number
+from streamgauge.report.table import TextTable, number
 from streamgauge.scoring.incidents import IncidentFigures, Moment
 
 _DIGITS = 6  # Of a value, a score or a threshold, which a person may want to look up or type.
 _FALSE_RATE = "False alerts/key/day"
 
 
-def alert_tables(named: Sequence[tuple[str, Alerts]], most: int | None = None) -> list[Table]:
+def alert_tables(named: Sequence[tuple[str, Alerts]], most: int | None = None) -> list[TextTable]:
     """Each detector's counts, then its alerts: all that are listed, or the `most` strongest."""
     rows = [
         [name, f"{alerts['alarms']:,}", f"{alerts['count']:,}", number(alerts["per_key_day"])]
         for name, alerts in named
     ]
-    counts = Table("Alerts", ["Detector", "Alarms", "Alerts", "Alerts/key/day"], rows, by_row=True)
+    counts = TextTable(
+        "Alerts", ["Detector", "Alarms", "Alerts", "Alerts/key/day"], rows, by_row=True
+    )
     lists = [_listed(name, alerts, most) for name, alerts in named]
     return [table for table in (counts, *lists) if table.rows]
 
 
-def _listed(name: str, alerts: Alerts, most: int | None) -> Table:
+def _listed(name: str, alerts: Alerts, most: int | None) -> TextTable:
     listed = alerts["listed"]
     if most is not None and len(listed) > most:
         scores = [-math.inf if alert["score"] is None else alert["score"] for alert in listed]
@@ -41,12 +43,12 @@ def _listed(name: str, alerts: Alerts, most: int | None) -> Table:
     }
     caption = f"Alerts of {name}: {_share(len(listed), alerts['count'])}"
     rows = list(zip(*columns.values(), strict=True))
-    return Table(caption, list(columns), rows, len(labels), by_row=True, secondary=True)
+    return TextTable(caption, list(columns), rows, len(labels), by_row=True, secondary=True)
 
 
 def incident_tables(
     named: Sequence[tuple[str, IncidentFigures]], most: int | None = None
-) -> list[Table]:
+) -> list[TextTable]:
     """Each detector's catch, its first `most` misses, and what other thresholds would give."""
     rows = [
         [
@@ -60,24 +62,24 @@ def incident_tables(
     ]
     header = ["Detector", "Caught", "Time to detect", "False alerts", _FALSE_RATE]
     found = [
-        Table("Incidents", header, rows, by_row=True),
+        TextTable("Incidents", header, rows, by_row=True),
         *(_missed(name, figures, most) for name, figures in named),
         _thresholds(named),
     ]
     return [table for table in found if table.rows]
 
 
-def _missed(name: str, figures: IncidentFigures, most: int | None) -> Table:
+def _missed(name: str, figures: IncidentFigures, most: int | None) -> TextTable:
     rows = [
         [missed["key"] or "any", _moment(missed["start"]), _moment(missed["end"])]
         for missed in figures["missed"][:most]
     ]
     share = _share(len(rows), figures["count"] - figures["caught"])
     header = ["Key", "Start", "End"]
-    return Table(f"Missed by {name}: {share}", header, rows, 3, by_row=True, secondary=True)
+    return TextTable(f"Missed by {name}: {share}", header, rows, 3, by_row=True, secondary=True)
 
 
-def _thresholds(named: Sequence[tuple[str, IncidentFigures]]) -> Table:
+def _thresholds(named: Sequence[tuple[str, IncidentFigures]]) -> TextTable:
     rows = [
         [
             name,
@@ -90,7 +92,7 @@ def _thresholds(named: Sequence[tuple[str, IncidentFigures]]) -> Table:
     ]
     header = ["Detector", "Threshold", "Caught", _FALSE_RATE]
     caption = "What other thresholds would have given"
-    return Table(caption, header, rows, labels=2, sectioned=True, secondary=True)
+    return TextTable(caption, header, rows, labels=2, sectioned=True, secondary=True)
 
 
 def threshold_plots(named: Sequence[tuple[str, IncidentFigures]]) -> list[Plot]:

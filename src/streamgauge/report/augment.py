@@ -4,18 +4,18 @@ from collections import defaultdict
 
 from streamgauge.experiments.record import Line, Plot, Record, Result
 from streamgauge.experiments.series.verdicts import verdict
-from streamgauge.report.table import Table, counted, figure, span, written
+from streamgauge.report.table import TextTable, counted, figure, span, written
 
 _COLUMNS = {"precision": "Prec.", "recall": "Recall", "f1": "F1"}  # Short, to fit 80 columns.
 
 
-def augment_tables(record: Record) -> list[Table]:
+def augment_tables(record: Record) -> list[TextTable]:
     rows = [
         [*_cell(result), *(figure(result["mean"], name) for name in _COLUMNS), *_change(result)]
         for result in record["results"]
     ]
     header = ["Model", "Ratio", "Added", *_COLUMNS.values(), "Change", "95% interval", "Verdict"]
-    return [Table(record["data"]["name"], header, rows, labels=2, sectioned=True, by_row=True)]
+    return [TextTable(record["data"]["name"], header, rows, labels=2, sectioned=True, by_row=True)]
 
 
 def _model(result: Result) -> str:

@@ -4,7 +4,7 @@ from streamgauge.experiments.glossary import title
 from streamgauge.experiments.record import Record, Result
 from streamgauge.experiments.series.verdicts import ranked
 from streamgauge.report.series import heading
-from streamgauge.report.table import Medium, Table, counted, figure, span
+from streamgauge.report.table import Medium, TextTable, counted, figure, span
 
 GROUPS = {
     "metrics": "Metrics only",
@@ -23,7 +23,7 @@ _WIDEST = 12  # Scenarios in a matrix that a terminal can show.
 _MISTAKES = 5  # For each method.
 
 
-def case_tables(record: Record, medium: Medium) -> list[Table]:
+def case_tables(record: Record, medium: Medium) -> list[TextTable]:
     """A page draws the matrices itself, and a terminal has room only for small ones."""
     named, sizes = naming_scenarios(record), record["data"]["scenarios"]
     if medium == "page":
@@ -59,7 +59,7 @@ def cases_finding(record: Record, metric: str) -> list[str]:
     return [f"The best {title(metric)} is {listed}."] if claims else []
 
 
-def _main(record: Record) -> Table:
+def _main(record: Record) -> TextTable:
     def with_interval(result: Result, metric: str) -> list[str]:
         return [figure(result["pooled"], metric), span(result["intervals"].get(metric), metric)]
 
@@ -78,19 +78,19 @@ def _main(record: Record) -> Table:
     caption = f"{heading(record)}, {counted(len(record['data']['scenarios']), 'scenario')}"
     header = ["Inputs", "Method", *map(title, _DECISION), "F1", "F1 interval"]
     header += ["Scenario acc.", "Acc. interval"]
-    return Table(caption, header, rows, labels=2, sectioned=True, by_row=True)
+    return TextTable(caption, header, rows, labels=2, sectioned=True, by_row=True)
 
 
-def _matrix(result: Result) -> Table:
+def _matrix(result: Result) -> TextTable:
     said = answered(result)
     rows = [
         [true, *(f"{row[name]:,}" if name in row else "·" for name in said)]
         for true, row in result["scenario"]["confusion"].items()
     ]
-    return Table(matrix_title(result), ["True", *said], rows)
+    return TextTable(matrix_title(result), ["True", *said], rows)
 
 
-def _mistakes(caption: str, results: list[Result], sizes: dict[str, int]) -> Table:
+def _mistakes(caption: str, results: list[Result], sizes: dict[str, int]) -> TextTable:
     rows = []
     for result in results:
         confusion = result["scenario"]["confusion"]
@@ -99,4 +99,4 @@ def _mistakes(caption: str, results: list[Result], sizes: dict[str, int]) -> Tab
             rows.append(
                 [result["name"], f"{true} taken for {said}", f"{count:,} of {sizes[true]:,}"]
             )
-    return Table(caption, ["Method", "Mistake", "Cases"], rows, labels=2, sectioned=True)
+    return TextTable(caption, ["Method", "Mistake", "Cases"], rows, labels=2, sectioned=True)

@@ -5,12 +5,12 @@ import io
 import re
 from collections.abc import Sequence
 
-from streamgauge.report.table import Table, printable
+from streamgauge.report.table import TextTable, printable
 
 _FIGURE = re.compile(r"-|[-+][\d.,]+(e[-+]\d+)?( to [-+]?[\d.]+)?")
 
 
-def as_csv(tables: Sequence[Table], notes: Sequence[str]) -> str:
+def as_csv(tables: Sequence[TextTable], notes: Sequence[str]) -> str:
     """The first table starts on the first line; the others and the notes follow an empty one."""
     text = io.StringIO()
     rows: list[Sequence[str]] = []
@@ -31,7 +31,7 @@ def _inert(cell: str) -> str:
     )
 
 
-def as_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
+def as_markdown(tables: Sequence[TextTable], notes: Sequence[str]) -> str:
     lines = []
     for table in tables:
         alignment = ["---" if i < table.labels else "--:" for i in range(len(table.header))]

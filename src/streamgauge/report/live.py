@@ -8,7 +8,7 @@ from streamgauge.experiments.live.settings import WatchSettings
 from streamgauge.experiments.live.snapshot import LaneFigures, Snapshot
 from streamgauge.experiments.record import COLUMNS
 from streamgauge.report.alerts import alert_tables, incident_tables
-from streamgauge.report.table import Table, figure, title
+from streamgauge.report.table import TextTable, figure, title
 
 EVENT_WISE = ("event_recall", "event_f1", "delay")
 _KEY_WIDTH = 24
@@ -54,7 +54,7 @@ def _scope(settings: WatchSettings) -> str | None:
     return f"half-life {settings.half_life:g}" if settings.half_life else None
 
 
-def tables(snapshot: Snapshot, name: str, settings: WatchSettings) -> list[Table]:
+def tables(snapshot: Snapshot, name: str, settings: WatchSettings) -> list[TextTable]:
     scope, named = _scope(settings), lanes(snapshot)
     rows: list[tuple[str, dict[str, Any]]] = []
     for lane, figures in named:
@@ -69,13 +69,13 @@ def tables(snapshot: Snapshot, name: str, settings: WatchSettings) -> list[Table
     source = (
         f"{snapshot['detector']} on {name}" if snapshot["detector"] and len(named) == 1 else name
     )
-    main = Table(
+    main = TextTable(
         f"{source}: {snapshot['events']:,} event{'' if snapshot['events'] == 1 else 's'}",
         ["", *map(title, COLUMNS)],
         [[view, *_figures(row, COLUMNS)] for view, row in rows],
     )
     cells, metrics = ("tp", "fp", "fn"), COLUMNS[:3]
-    worst = Table(
+    worst = TextTable(
         "Worst keys" + (f" of {named[0][0]}" if len(named) > 1 else ""),
         ["Key", *map(title, metrics), *map(str.upper, cells)],
         [

@@ -1,19 +1,19 @@
 """The tables of `logs`: each model's alarmed sessions, with the events that made them unusual."""
 
 from streamgauge.experiments.record import AlarmReason, Record, SessionAlarms
-from streamgauge.report.table import Table
+from streamgauge.report.table import TextTable
 
 _WIDTH = 60  # Of a template, on a terminal.
 _VERDICTS = {None: "", 0: "normal", 1: "anomaly"}
 
 
-def alarm_tables(record: Record, narrow: bool = False) -> list[Table]:
+def alarm_tables(record: Record, narrow: bool = False) -> list[TextTable]:
     """If `narrow`, templates are cut short and reasons are not repeated."""
     labelled = record["protocol"]["labelled"]
     return [_table(alarms, labelled, narrow) for alarms in record["alarms"]]
 
 
-def _table(alarms: SessionAlarms, labelled: bool, narrow: bool) -> Table:
+def _table(alarms: SessionAlarms, labelled: bool, narrow: bool) -> TextTable:
     rows, before = [], None
     for alarm in alarms["sessions"]:
         about = [alarm["session"], f"{alarm['score']:.3f}"]
@@ -31,7 +31,7 @@ def _table(alarms: SessionAlarms, labelled: bool, narrow: bool) -> Table:
     header = ["Session", "Score", "What is unusual"]
     if labelled:
         header.insert(1, "Label")
-    return Table(f"Alarms of {alarms['name']}: {share}", header, rows, labels=len(header))
+    return TextTable(f"Alarms of {alarms['name']}: {share}", header, rows, labels=len(header))
 
 
 def _reason(reason: AlarmReason, narrow: bool) -> str:

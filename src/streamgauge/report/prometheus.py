@@ -18,7 +18,7 @@ from streamgauge.sources.batch import KEY_SEPARATOR
 _QUIET_KEYS = 10_000  # Past so many keys, those with no alarm get no counters.
 
 
-class Latest(Collector):
+class LatestSnapshot(Collector):
     """Scrapes come on other threads, so what is published is replaced whole and never changed."""
 
     published: tuple[Snapshot, Sequence[KeyCounts]] | None = None
@@ -124,7 +124,7 @@ def serving(
     host: str, port: int
 ) -> Iterator[tuple[int, Callable[[Snapshot, Sequence[KeyCounts]], None]]]:
     """Serve /metrics. Gives the port, which 0 leaves to the system, and a way to publish."""
-    latest, registry = Latest(), CollectorRegistry()
+    latest, registry = LatestSnapshot(), CollectorRegistry()
     registry.register(latest)
     try:
         server, _ = start_http_server(port, host, registry)

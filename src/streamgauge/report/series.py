@@ -7,7 +7,7 @@ from streamgauge.experiments.record import Comparison, Record, Result, Row
 from streamgauge.experiments.series.verdicts import overall
 from streamgauge.report import standings
 from streamgauge.report.standings import shown_name
-from streamgauge.report.table import Medium, Table, counted, figure, rate, span, written
+from streamgauge.report.table import Medium, TextTable, counted, figure, rate, span, written
 
 # How much a terminal shows.
 _GROUPS = 8  # With more, a detector has only its mean and its pooled row.
@@ -37,7 +37,7 @@ def heading(record: Record) -> str:
     return ": ".join(filter(None, (record["data"]["name"], sizes(record))))
 
 
-def metric_tables(record: Record, medium: Medium) -> list[Table]:
+def metric_tables(record: Record, medium: Medium) -> list[TextTable]:
     """A file starts with the breakdown, and the other media with the summary."""
     if not standings.is_scored(record):
         return []
@@ -57,16 +57,18 @@ def metric_tables(record: Record, medium: Medium) -> list[Table]:
     ]
 
 
-def _with_speed(caption: str, header: list[str], rows: list[list[str]], record: Record) -> Table:
+def _with_speed(
+    caption: str, header: list[str], rows: list[list[str]], record: Record
+) -> TextTable:
     """A table with a row for each result."""
     speeds = [result.get("events_per_second") for result in record["results"]]
     if any(speeds):
         header = [*header, "Events/s"]
         rows = [[*row, rate(speed)] for row, speed in zip(rows, speeds, strict=True)]
-    return Table(caption, header, rows)
+    return TextTable(caption, header, rows)
 
 
-def _lone_stream(record: Record, caption: str) -> Table:
+def _lone_stream(record: Record, caption: str) -> TextTable:
     columns = list(dict.fromkeys([*record["columns"], *standings.summary_metrics(record)]))
     rows = [
         [shown_name(result), *(figure(result["pooled"] | result["mean"], m) for m in columns)]
@@ -75,7 +77,7 @@ def _lone_stream(record: Record, caption: str) -> Table:
     return _with_speed(caption, ["Detector", *map(title, columns)], rows, record)
 
 
-def _summary(record: Record, caption: str) -> Table:
+def _summary(record: Record, caption: str) -> TextTable:
     """The leading metric with its uncertainty, and the others that have verdicts."""
     leading, *others = standings.summary_metrics(record)
     results = record["results"]
@@ -91,7 +93,7 @@ def _summary(record: Record, caption: str) -> Table:
     return _with_speed(caption, ["Detector", *columns], rows, record)
 
 
-def verdict_table(pairs: Sequence[Comparison], caption: str = "Paired by stream") -> Table:
+def verdict_table(pairs: Sequence[Comparison], caption: str = "Paired by stream") -> TextTable:
     rows = [
         [
             title(pair["metric"]),
@@ -103,10 +105,10 @@ def verdict_table(pairs: Sequence[Comparison], caption: str = "Paired by stream"
         for pair in pairs
     ]
     header = ["Metric", "Detectors", "Difference", "95% interval", "Verdict"]
-    return Table(caption, header, rows, labels=2, sectioned=True, by_row=True)
+    return TextTable(caption, header, rows, labels=2, sectioned=True, by_row=True)
 
 
-def _telling_verdicts(record: Record, pairs: dict[str, list[Comparison]]) -> Table:
+def _telling_verdicts(record: Record, pairs: dict[str, list[Comparison]]) -> TextTable:
     """Of many: the leader against all on the leading metric, then against its closest rivals."""
     every = [pair for some in pairs.values() for pair in some]
     if len(every) <= _PAIRS:
@@ -124,7 +126,7 @@ def _telling_verdicts(record: Record, pairs: dict[str, list[Comparison]]) -> Tab
     return verdict_table(kept, f"Paired by stream: each leader (--table has all {len(every):,})")
 
 
-def _breakdown(record: Record, medium: Medium) -> Table:
+def _breakdown(record: Record, medium: Medium) -> TextTable:
     columns = [name for name in record["columns"] if name not in POOLED_ONLY] or ["f1"]
     groups = len(record["results"][0]["groups"])
     too_many = medium == "terminal" and groups > _GROUPS
@@ -146,10 +148,10 @@ def _breakdown(record: Record, medium: Medium) -> Table:
     if too_many:
         caption += f" (--table has the {groups:,} groups)"
     header = ["Detector", "Streams", *map(title, columns)]
-    return Table(caption, header, rows, labels=2, sectioned=True, secondary=True)
+    return TextTable(caption, header, rows, labels=2, sectioned=True, secondary=True)
 
 
-def _worst_streams(record: Record) -> Iterator[Table]:
+def _worst_streams(record: Record) -> Iterator[TextTable]:
     """Where the leader does worst, if streams are too many to know by heart."""
     metric = next((m for m in standings.summary_metrics(record) if m not in POOLED_ONLY), "f1")
     for leader in standings.contenders(record, metric)[:1]:
@@ -161,4 +163,4 @@ def _worst_streams(record: Record) -> Iterator[Table]:
             value = written(standings.stream_figure(row, metric), metric)
             rows.append([stream, value, *(f"{row[cell]:,.0f}" for cell in ("tp", "fp", "fn"))])
         header = ["Stream", title(metric), "TP", "FP", "FN"]
-        yield Table(f"Worst streams of {leader['name']}", header, rows)
+        yield TextTable(f"Worst streams of {leader['name']}", header, rows)

@@ -16,7 +16,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """The first `labels` columns are text and the rest figures.
 
     In a `sectioned` table, rows that share their first cell belong together under it. One that is

@@ -7,14 +7,14 @@ from streamgauge.report.cases import case_tables
 from streamgauge.report.logs import alarm_tables
 from streamgauge.report.series import metric_tables
 from streamgauge.report.standings import is_scored, shown_name
-from streamgauge.report.table import Medium, Table
+from streamgauge.report.table import Medium, TextTable
 from streamgauge.scoring.incidents import IncidentFigures
 
 # Alerts, or missed incidents, that are listed: shared among the detectors, and the least for one.
 _LISTED = {"terminal": (10, 3), "page": (1_000, 100)}
 
 
-def tables(record: Record, medium: Medium = "file") -> list[Table]:
+def tables(record: Record, medium: Medium = "file") -> list[TextTable]:
     """The main table first."""
     match record["command"]:
         case "augment":
@@ -29,7 +29,7 @@ def tables(record: Record, medium: Medium = "file") -> list[Table]:
     return [table for table in found if table.rows]
 
 
-def _series_tables(record: Record, medium: Medium) -> list[Table]:
+def _series_tables(record: Record, medium: Medium) -> list[TextTable]:
     most = None
     if medium in _LISTED:
         shared, least = _LISTED[medium]

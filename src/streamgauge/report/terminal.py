@@ -8,7 +8,7 @@ from rich.text import Text
 
 from streamgauge.experiments.record import Record
 from streamgauge.report.findings import leading_finding
-from streamgauge.report.table import Table, printable
+from streamgauge.report.table import TextTable, printable
 from streamgauge.report.tables import tables as tables_of
 
 _GAP = 2  # Spaces between columns.
@@ -22,7 +22,7 @@ def show_record(record: Record, console: Console) -> None:
 
 
 def show(
-    tables: Sequence[Table], notes: Sequence[str], console: Console, lead: Sequence[str] = ()
+    tables: Sequence[TextTable], notes: Sequence[str], console: Console, lead: Sequence[str] = ()
 ) -> None:
     """What the console's encoding lacks is spelt out, as in a Python string."""
 
@@ -40,7 +40,7 @@ def show(
     console.print(Text("\n").join(lines), soft_wrap=True)
 
 
-def _lines(table: Table, width: int, safe: Callable[[str], str]) -> Iterator[Text]:
+def _lines(table: TextTable, width: int, safe: Callable[[str], str]) -> Iterator[Text]:
     rows: list[tuple[list[str], str]] = []  # Cells and their style.
     labels, header = table.labels, list(table.header)
     if table.sectioned:

@@ -22,7 +22,7 @@ SEEDS = 5  # Repeats of each cell.
 MAX_RATIO = 100  # Every session drawn is a copy in memory.
 
 
-class Entrant(NamedTuple):
+class Candidate(NamedTuple):
     """A model with one encoding."""
 
     model: str
@@ -45,7 +45,7 @@ class Entrant(NamedTuple):
 
 @dataclass(frozen=True)
 class AugmentPlan:
-    entrants: list[Entrant]
+    entrants: list[Candidate]
     ratios: list[float]  # Rising from 0.
     seeds: list[int]  # The first is the split's too.
     split: str
@@ -84,7 +84,7 @@ class AugmentPlan:
 
 def _entrants(
     models: Sequence[Any], encodings: Sequence[str | Embed], seeds: list[int]
-) -> list[Entrant]:
+) -> list[Candidate]:
     """A model that takes no encoding, or has been given its own, is entered once."""
     choices: Sequence[str | Embed | None] = encodings or (None,)
     for encoding in choices if models else ():
@@ -98,7 +98,7 @@ def _entrants(
     return list(entrants.values())
 
 
-def _entrant(model: Any, encoding: str | Embed | None, seeds: list[int]) -> Entrant:
+def _entrant(model: Any, encoding: str | Embed | None, seeds: list[int]) -> Candidate:
     specs = {seed: model_spec(model, seed, encoding) for seed in seeds}
     first = specs[seeds[0]]
     built = first.build()
@@ -108,4 +108,4 @@ def _entrant(model: Any, encoding: str | Embed | None, seeds: list[int]) -> Entr
     stated = "encoding" in model_spec(model).parameters  # Then its name shows it already.
     label = f"{first.name}, {shown}" if shown and not stated else first.name
     settings = parameters(first, built)
-    return Entrant(first.name, shown, label, built.supervised, settings, specs, named)
+    return Candidate(first.name, shown, label, built.supervised, settings, specs, named)

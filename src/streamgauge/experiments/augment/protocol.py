@@ -11,7 +11,7 @@ from streamgauge.engine.jobs import Progress
 from streamgauge.engine.store import JobStore, StorableJob, finish
 from streamgauge.experiments.augment import notes, outside, results
 from streamgauge.experiments.augment.data import AugmentAccount, AugmentData, fingerprint
-from streamgauge.experiments.augment.plan import RATIOS, SEEDS, AugmentPlan, Entrant
+from streamgauge.experiments.augment.plan import RATIOS, SEEDS, AugmentPlan, Candidate
 from streamgauge.experiments.augment.training import CellCounts, trainer
 from streamgauge.experiments.logs import notes as log_notes
 from streamgauge.experiments.logs.protocol import baselines
@@ -91,7 +91,7 @@ def _jobs(
 
 
 def _trained_entries(
-    data: AugmentData, plan: AugmentPlan, entrant: Entrant, counts: dict[str, CellCounts]
+    data: AugmentData, plan: AugmentPlan, entrant: Candidate, counts: dict[str, CellCounts]
 ) -> list[Result]:
     by_ratio = {
         ratio: {seed: counts[entrant.key(data, ratio, seed)] for seed in plan.seeds}

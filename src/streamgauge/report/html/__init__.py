@@ -17,7 +17,7 @@ from streamgauge.report.cases import naming_scenarios
 from streamgauge.report.findings import finding
 from streamgauge.report.html import charts, matrices, streams
 from streamgauge.report.series import sizes, verdict_table
-from streamgauge.report.table import Table, printable
+from streamgauge.report.table import TextTable, printable
 from streamgauge.report.tables import named_incidents, tables
 
 _SCRIPTS = ("axes.js", "panels.js", "streams.js", "page.js")  # Each uses those before it.
@@ -31,7 +31,7 @@ class MetricView(NamedTuple):
     meaning: str
     finding: list[str]
     board: charts.Board | None
-    verdicts: list[Table]
+    verdicts: list[TextTable]
 
 
 def render(record: Record) -> str:

@@ -9,12 +9,12 @@ from streamgauge.experiments.glossary import merit, title
 from streamgauge.experiments.record import Result, Setting
 from streamgauge.report.cases import answered, matrix_title
 from streamgauge.report.findings import best_setting
-from streamgauge.report.table import Table, parameter, settings, written
+from streamgauge.report.table import TextTable, parameter, settings, written
 
 _FIGURES = 9  # The columns of figures that fit beside their names on a laptop.
 
 
-def in_parts(table: Table) -> Iterator[Table]:
+def in_parts(table: TextTable) -> Iterator[TextTable]:
     """Tables of about equal width, each with all the labels and some of the figures."""
     figures = len(table.header) - table.labels
     parts = -(-figures // _FIGURES)

@@ -12,7 +12,7 @@ TOO_LONG = f"the line is longer than {MAX_LINE:,} bytes"
 _OPEN_QUOTE = "not CSV: a quote is not closed in its row"
 
 
-class Line(NamedTuple):
+class NumberedLine(NamedTuple):
     number: int
     text: str
 
@@ -20,11 +20,13 @@ class Line(NamedTuple):
 class RowCutter:
     """`held` is the start of a row whose quote is still open."""
 
-    def __init__(self, dialect: Dialect, held: Line | None = None) -> None:
+    def __init__(self, dialect: Dialect, held: NumberedLine | None = None) -> None:
         self.dialect, self.held = dialect, held
         self._width = max((i + 1 for i, name in enumerate(dialect.names) if name), default=0)
 
-    def rows(self, lines: Iterable[Line], faults: Faults) -> Iterator[tuple[int, list[str]]]:
+    def rows(
+        self, lines: Iterable[NumberedLine], faults: Faults
+    ) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells."""
         for number, text in lines:
             if self.held and (
@@ -60,7 +62,7 @@ class RowCutter:
         if reader.line_num == 1:
             yield from self._checked(number, cells, faults)
         elif text.count("\n") < _MOST_LINES:
-            self.held = Line(number, text)
+            self.held = NumberedLine(number, text)
         else:
             faults[number] = f"{_OPEN_QUOTE}, nor in the {_MOST_LINES} lines after it"
 

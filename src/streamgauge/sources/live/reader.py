@@ -18,7 +18,7 @@ from streamgauge.sources.convert import Converter, Faults, Spellings
 from streamgauge.sources.header import BLANK, HEADER_WITHIN, Dialect, read_top
 from streamgauge.sources.lines import unpacker
 from streamgauge.sources.live import json_fields
-from streamgauge.sources.live.csv_rows import Line, RowCutter
+from streamgauge.sources.live.csv_rows import NumberedLine, RowCutter
 from streamgauge.sources.live.follow import Block
 from streamgauge.sources.roles import Columns, Role
 from streamgauge.sources.tables.jsonlines import as_text, leaves
@@ -74,7 +74,7 @@ class Reader:
         self._name, self._settle, self._warn = name, settle, warn
         self._json, self._settled = False, False
         self._cutter: RowCutter | None = None
-        self._above: list[Line] = []  # Lines before the format is known.
+        self._above: list[NumberedLine] = []  # Lines before the format is known.
         self._want(wanted, None)
 
     def read(self, block: Block, last: bool = False) -> tuple[Batch | None, Faults]:
@@ -114,10 +114,13 @@ class Reader:
         if self._json:
             self._converter.mark_decimals_with(".")
 
-    def _after_top(self, block: Block, last: bool, faults: Faults) -> list[Line]:
+    def _after_top(self, block: Block, last: bool, faults: Faults) -> list[NumberedLine]:
         """The lines that are rows, once any title and header above them have been taken."""
         texts = block.data.decode(errors="backslashreplace").split("\n")[:-1]
-        lines = [Line(number, text.rstrip("\r")) for number, text in enumerate(texts, block.first)]
+        lines = [
+            NumberedLine(number, text.rstrip("\r"))
+            for number, text in enumerate(texts, block.first)
+        ]
         if self._cutter:
             return lines
         lines = self._above = [*self._above, *lines]
@@ -151,7 +154,9 @@ class Reader:
         faults |= more
         return numbers, columns
 
-    def _read_csv(self, lines: list[Line], last: bool, faults: Faults) -> tuple[Any, list[Any]]:
+    def _read_csv(
+        self, lines: list[NumberedLine], last: bool, faults: Faults
+    ) -> tuple[Any, list[Any]]:
         if self._cutter is None:
             return [], []
         tables = list(self._tables(self._cutter, lines, last, faults))
@@ -172,7 +177,7 @@ class Reader:
         return numbers, [pa.array(column, pa.string()) for column in cells]
 
     def _tables(
-        self, cutter: RowCutter, lines: list[Line], last: bool, faults: Faults
+        self, cutter: RowCutter, lines: list[NumberedLine], last: bool, faults: Faults
     ) -> Iterator[tuple[list[str], list[tuple[int, list[str]]]]]:
         """The rows under each header. A new one starts a rotated or appended file."""
         wanted = {roles.folded(name) for field in self._fields for name in field.names}
@@ -238,9 +243,9 @@ class Reader:
         self._json, self._settled = saved["json"], saved["settled"]
         if saved["dialect"]:
             self._cutter = RowCutter(
-                Dialect(*saved["dialect"]), saved["held"] and Line(*saved["held"])
+                Dialect(*saved["dialect"]), saved["held"] and NumberedLine(*saved["held"])
             )
-        self._above = [Line(*line) for line in saved["above"]]
+        self._above = [NumberedLine(*line) for line in saved["above"]]
         self._want(self._wanted, saved["spellings"])
 
 

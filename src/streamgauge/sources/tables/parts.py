@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamgauge._errors import DataError
 
 
-class Format(Protocol):
+class TableFormat(Protocol):
     """One way to store a table."""
 
     @property
@@ -32,8 +32,10 @@ def are_parts(files: Sequence[Path], folder: Path) -> bool:
 class Parts:
     """The `files` end to end, with a column for each name in their folders."""
 
-    def __init__(self, folder: Path, files: Sequence[Path], read: Callable[[Path], Format]) -> None:
-        self._parts: list[tuple[Path, Format, dict[str, str]]] = []
+    def __init__(
+        self, folder: Path, files: Sequence[Path], read: Callable[[Path], TableFormat]
+    ) -> None:
+        self._parts: list[tuple[Path, TableFormat, dict[str, str]]] = []
         for file in (file for file in files if file.stat().st_size):
             path = file.relative_to(folder)
             pairs = (unquote(name).partition("=")[::2] for name in path.parts[:-1])

@@ -18,7 +18,7 @@ from streamgauge.sources.tables.columnar import Columnar, InMemory
 from streamgauge.sources.tables.delimited import Delimited
 from streamgauge.sources.tables.documents import is_document, read_document
 from streamgauge.sources.tables.jsonlines import JsonLines
-from streamgauge.sources.tables.parts import Format, Parts
+from streamgauge.sources.tables.parts import Parts, TableFormat
 
 MAX_COLUMNS = 20_000
 COLUMNAR = (".parquet", ".arrow", ".feather")
@@ -39,7 +39,7 @@ def _start(path: Path) -> str:
         return str(stream.read(1024).decode("utf-8-sig", "replace").lstrip())
 
 
-def _open(path: Path, expected: Collection[str]) -> Format:
+def _open(path: Path, expected: Collection[str]) -> TableFormat:
     if not path.is_file():
         raise DataError(f"{path} is not a regular file" if path.exists() else f"{path} not found")
     if kind(path) in COLUMNAR:
@@ -70,7 +70,7 @@ class Table:
         self.path = path
         read = partial(_open, expected=set(map(roles.folded, expected)))
         with self._naming_the_file():
-            self._format: Format
+            self._format: TableFormat
             if data is not None:
                 self._format = InMemory(data)
             else:
