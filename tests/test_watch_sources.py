@@ -10,6 +10,7 @@ import sys
 import time
 import urllib.request
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import pytest
 
@@ -158,3 +159,38 @@ def test_run_and_watch_agree_on_prometheus_and_keep_its_login(tmp_path, need):
     for text in (*written, *(ran.stdout + ran.stderr for ran in runs)):
         assert "hunter" not in text
     assert server.address in (out / "report.html").read_text()
+
+
+def test_alerts_and_late_tickets_count_once_across_kills(tmp_path):
+    events, tickets, alerts = (tmp_path / name for name in ("events", "tickets.csv", "alerts"))
+    events.touch()
+    tickets.write_text("host,start,end\n")
+    arguments = [events, "--key", "host", "--labels", tickets, "--alerts", alerts]
+    arguments += ["--checkpoint", tmp_path / "state.sg"]
+    days = [1_741_000_000 + 86_400 * day for day in range(3)]
+
+    def append(path, lines):
+        with path.open("a") as file:
+            file.writelines(f"{line}\n" for line in lines)
+
+    for done, day in enumerate(days, 1):  # Each host alarms for the first five minutes of a day.
+        with watching(*arguments, "--prometheus", "0") as watch:
+            port = int(watch.stderr.readline().split()[-1])
+
+            def shown(sample, port=port):
+                with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=30) as page:
+                    return sample in page.read().decode()
+
+            rows = (
+                {"time": day + 60 * minute, "host": host, "alarm": minute < 5}
+                for minute in range(100)
+                for host in "ab"
+            )
+            append(events, map(json.dumps, rows))
+            until(partial(shown, f'alerts_total{{detector="alarms",host="b"}} {done}.0'))
+            append(tickets, [f"a,{day},{day + 600}"])
+            until(partial(shown, f'incidents_caught{{detector="alarms"}} {done}.0'))
+    figures = last_snapshot(*arguments)["incidents"]
+    assert (figures["caught"], figures["false_alerts"]) == (3, 3)
+    written = [json.loads(line)["key"] for line in alerts.read_text().splitlines()]
+    assert written == ["a", "b"] * 3
