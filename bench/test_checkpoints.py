@@ -81,4 +81,4 @@ def test_checkpoints(figure, size, timed, tmp_path, load):
         ("longest wait of an event", max(waits) * 1e9, 0.25e9, "ns"),
     ):
         figure(f"{work}: {what}", ours, unit)
-        figure(f"{work}: {what}", most, unit, peer="The most allowed", target=1)
+        figure(f"{work}: {what}", most, unit, baseline="The most allowed", target=1)

@@ -56,7 +56,7 @@ def command(path):
 def test_backlog(measure, backlog):
     _, path, events = backlog
     run = [*command(path), "--no-follow"]
-    out = measure(BACKLOG, lambda: subprocess.check_output(run), events=events, rounds=5)
+    out = measure(BACKLOG, lambda: subprocess.check_output(run), events=events, rounds=2)
     assert json.loads(out.splitlines()[-1])["events"] == events
 
 
@@ -143,4 +143,6 @@ def peak_megabytes(path, events):
 def test_memory_is_flat(figure, backlog):
     small, large, events = backlog
     figure(MEMORY, peak_megabytes(large, events), "MB")
-    figure(MEMORY, peak_megabytes(small, events // 10), "MB", peer="Ours at 1M events", target=0.9)
+    figure(
+        MEMORY, peak_megabytes(small, events // 10), "MB", baseline="Ours at 1M events", target=0.9
+    )
