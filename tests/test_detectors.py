@@ -186,3 +186,9 @@ def test_a_window_later_nothing_is_left_of_another_scale(before, after):
 def test_a_one_series_detector_refuses_several_columns(make):
     with pytest.raises(sg.DataError, match="one series, not 3 columns"):
         make().run(np.zeros((5, 3)))
+
+
+def test_a_pickle_of_another_layout_is_refused_and_does_not_start_afresh():
+    blank = object.__new__(BY_NAME["hst"])
+    with pytest.raises(sg.DataError, match="another release"):
+        blank.__setstate__({"trees": 10, "_forest": None})
