@@ -52,6 +52,7 @@ def show(browser, tmp_path):
         if made:
             path.write_text(html.render(made), "utf-8")
         page.goto(path.as_uri())
+        settle(page)
         return page
 
     yield open_page
@@ -70,6 +71,12 @@ def command(tmp_path, monkeypatch):
         return json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)
 
     return run
+
+
+def settle(page):
+    """A panel out of view is skipped, and takes the pointer only some frames after it comes in."""
+    for _ in range(3):
+        page.evaluate("new Promise(requestAnimationFrame)")
 
 
 def texts(page, selector):
@@ -92,6 +99,7 @@ def at_row(page, row, lane=1):
     """Where a row lies in a lane of the first panel, in the window."""
     svg = page.locator(".lane svg").nth(lane)
     svg.scroll_into_view_if_needed()
+    settle(page)
     box = svg.bounding_box()
     return box["x"] + box["width"] * (row + 0.5) / ROWS, box["y"] + box["height"] / 2
 
