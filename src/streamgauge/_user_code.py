@@ -70,6 +70,11 @@ class Reference:
         _SOURCES[self.module] = source
 
 
+def loaded(source: Any) -> Any:
+    """What a `Reference` names, or else `source` itself."""
+    return source.load() if isinstance(source, Reference) else source
+
+
 @cache
 def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="streamgauge-")

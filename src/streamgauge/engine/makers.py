@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 from streamgauge._errors import UsageError
-from streamgauge._user_code import Reference, keywords
+from streamgauge._user_code import keywords, loaded
 from streamgauge.detectors import BY_NAME, Detector
 from streamgauge.detectors.adapters import Adapter, Batching, ScoringThenLearning, Stepping
 from streamgauge.detectors.windowed import Windowed
@@ -50,10 +50,6 @@ class Maker:
             "this is no detector: it needs step(x), or score_one(x) and learn_one(x), or "
             "run(values), or to be a model of scikit-learn's or PyOD's"
         )
-
-
-def loaded(source: Any) -> Any:
-    return source.load() if isinstance(source, Reference) else source
 
 
 def makes(target: Any) -> bool:

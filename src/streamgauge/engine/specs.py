@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamgauge._errors import DataError, UsageError
-from streamgauge._user_code import Reference, blaming
+from streamgauge._user_code import Reference, blaming, loaded
 from streamgauge.detectors import BY_NAME, Detector
 from streamgauge.detectors.adapters import Adapter
 from streamgauge.detectors.windowed import Windowed
@@ -248,7 +248,7 @@ def sklearn_class(name: str) -> Any:
 
 def _spec(name: str, source: Any, seed: int, text: SpecText) -> Spec:
     """`source` is a detector, a class or function that makes one, or a `Reference` to either."""
-    target = makers.loaded(source)
+    target = loaded(source)
     own = makers.own_settings(target)
     takes_any = makers.makes(target) and inspect.getfullargspec(target).varkw is not None
     given = {key: literal(v) for key, v in text.pairs() if v and (takes_any or key in own)}

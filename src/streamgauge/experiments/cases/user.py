@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from streamgauge._errors import DataError, UsageError
-from streamgauge._user_code import Reference, blaming, keywords
+from streamgauge._user_code import Reference, blaming, keywords, loaded
 from streamgauge.scoring.labels import as_label
 from streamgauge.sources.benchmarks.cases import PARTS, Answer, Case, is_anomalous
 
@@ -24,7 +24,7 @@ class UserMethod(NamedTuple):
 def user_method(given: Any) -> UserMethod:
     """From a function, a class, an object that can be called, or "module:name" for one."""
     source = Reference.of(given) if isinstance(given, str) else given
-    method = _load(source)
+    method = loaded(source)
     if not callable(method):
         raise UsageError(f"{given!r} is no method: it cannot be called")
     name = given if isinstance(given, str) else getattr(method, "__name__", type(method).__name__)
@@ -46,7 +46,7 @@ def answer_cases(
     method: UserMethod, train: Sequence[Case], test: Sequence[Case], seed: int
 ) -> list[list[Answer]]:
     """The answers for `test` of a fresh copy of the method, fitted to `train` if it learns."""
-    model = _load(method.source)
+    model = loaded(method.source)
     with blaming(f"{method.name} failed before its first answer"):
         if inspect.isclass(model):
             settings = {"seed": seed} if "seed" in keywords(model) else {}
@@ -71,7 +71,3 @@ def _checked(given: Any, name: str) -> Answer:
     if not isinstance(scenario, str | None):
         raise DataError(f'{name} has the scenario {scenario!r}; give its name, such as "anom_1"')
     return as_label(alarm, name), scenario and str(scenario)
-
-
-def _load(source: Any) -> Any:
-    return source.load() if isinstance(source, Reference) else source
