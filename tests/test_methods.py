@@ -7,6 +7,7 @@ import copy
 import gc
 import inspect
 import itertools
+import json
 import math
 import os
 import pickle
@@ -17,6 +18,7 @@ import threading
 import weakref
 from datetime import timedelta
 from fractions import Fraction
+from itertools import permutations, product
 from types import MethodDescriptorType
 
 import numpy as np
@@ -298,30 +300,50 @@ def _sum(room, x):
     return new((values[0] + values[len(values) - 1], True))
 
 
-def _features(room, keys, x):
-    return new(True) if _methods.read_features(x, keys, floats(room)) else DECLINED
+def _features(room, keys, order, x):
+    read = _methods.read_features(x, keys, _methods.int32_rows(order, 1), floats(room))
+    return new(True) if read else DECLINED
 
 
-def _ask(other, keys, room, name, x):
-    if not _methods.read_features(x, keys, floats(room)):
+def _ask(other, keys, order, room, name, x):
+    if not _methods.read_features(x, keys, _methods.int32_rows(order, 1), floats(room)):
         return DECLINED
     return call_method(other, name, (room,))
+
+
+def _peek(other, slot):
+    return new(len(floats(_methods.slot_of(other, slot))))
+
+
+def column(*places):
+    return np.array(places, np.int32).reshape(-1, 1)
+
+
+class Box:
+    __slots__ = ("lid", "things")
 
 
 class Probe:
     """Its plain methods answer "plain", to show which way a call went."""
 
-    __slots__ = ("__dict__", "keys", "other", "room")
+    __slots__ = ("__dict__", "keys", "order", "other", "room")
+
+    def __init__(self, width=2):
+        self.order = column(*range(width))
+
+    @_methods.compiled(_peek, "other", constants=(Box.things,))
+    def peek(self):
+        return "plain"
 
     @_methods.compiled(_sum, "room")
     def sum(self, x):
         return "plain"
 
-    @_methods.compiled(_ask, "other", "keys", "room", constants=("hear",))
+    @_methods.compiled(_ask, "other", "keys", "order", "room", constants=("hear",))
     def ask(self, x):
         return "plain"
 
-    @_methods.compiled(_features, "room", "keys")
+    @_methods.compiled(_features, "room", "keys", "order")
     def features(self, x):
         return "plain"
 
@@ -364,9 +386,31 @@ def test_a_dicts_numbers_are_read_into_an_array():
         assert probe.features(x) == "plain"
     for probe.keys in [None, ("a",), ["b", "a"], ("a", [])]:
         assert probe.features({"a": 1, "b": 2}) == "plain"
-    probe.room, probe.keys = np.zeros(1), None
+    probe.room, probe.keys, probe.order = np.zeros(1), None, column(0)
     assert probe.features({}) == probe.features({"a": 1, "b": 2}) == "plain"
     assert (probe.features({"any": 7}), probe.room[0]) == (True, 7)
+
+
+@compiling
+def test_a_guess_at_a_dicts_order_changes_no_value():
+    probe = Probe()
+    probe.room, probe.keys = np.zeros(3), ("one", "two", "three")
+    items = {"one": 1, "two": 2, "three": 3, "other": 4}.items()
+    for order, listed in product(permutations(range(3)), permutations(items)):
+        for x in dict(listed), json.loads(json.dumps(dict(listed))):  # The same keys; equal ones.
+            probe.order, probe.room[:] = column(*order), 0
+            assert (probe.features(x), probe.room.tolist()) == (True, [1, 2, 3])
+    for probe.order in [column(0, 1, 3), column(0, -1, 2), column(0, 1), None]:
+        assert probe.features(dict(items)) == "plain"
+
+
+@compiling
+def test_a_slot_is_read_only_from_an_object_that_has_it():
+    probe, full = Probe(), type("Crate", (Box,), {})()
+    probe.other, full.things = full, np.zeros(5)
+    assert probe.peek() == 5
+    for probe.other in [Box(), Probe(), None, 1.5, Box]:
+        assert probe.peek() == 0
 
 
 @compiling
@@ -400,8 +444,8 @@ def test_a_slots_value_outlives_a_call_that_drops_it():
                 alive.append(other() is not None)
             return 0
 
-    probe, key, alive = Probe(), Key(), []
-    x = {key: 1}
+    probe, key, alive = Probe(width=1), Key(), []
+    x = {"first": 0, key: 1}
     probe.other, probe.keys = Other(), (key,)
     probe.room = np.zeros(1)
     other = weakref.ref(probe.other)

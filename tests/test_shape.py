@@ -122,3 +122,14 @@ def test_several_columns_do_not_depend_on_chunks_or_on_scoring_first():
         scores.append(detector.score_one(row))
         detector.learn_one(row)
     assert scores == Shape().run(table).scores.tolist()
+
+
+def test_scoring_first_leaves_the_same_state_when_a_column_restarts():
+    values = np.random.default_rng(0).normal(size=(1600, 2))
+    values[:400, 1] *= 1e9  # Its scale is found stale at row 1,024.
+    whole, singly = Shape(history=128), Shape(history=128)
+    scores = whole.run(values).scores
+    for x, score in zip(values, scores, strict=True):
+        assert singly.score_one(x) == score
+        singly.learn_one(x)
+    assert singly.state.tobytes() == whole.state.tobytes()

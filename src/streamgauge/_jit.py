@@ -8,10 +8,14 @@ import functools
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
+from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -28,26 +32,38 @@ _COMPILES = re.compile(rb"streamgauge\._(jit|methods)")  # Only a file that impo
 
 @functools.cache
 def _digest(folder: str) -> bytes:
-    """Of all the source that a kernel in `folder` can call."""
-    within = _ROOT / folder if folder in _SELF_CONTAINED else _ROOT
-    sources = (path.read_bytes() for path in sorted({*_ROOT.glob("*.py"), *within.rglob("*.py")}))
+    """Of all the source that a kernel in `folder` can call. A private module sees only its like."""
+    paths = set(_ROOT.glob("*.py"))
+    if not folder.startswith("_"):
+        paths.update((_ROOT / folder if folder in _SELF_CONTAINED else _ROOT).rglob("*.py"))
+    sources = (path.read_bytes() for path in sorted(paths, key=str))
     compiled = b"".join(source for source in sources if _COMPILES.search(source))
     # Numba's own key leaves out whether bounds are checked.
     return hashlib.sha256(compiled).digest() + bytes([bool(_CONFIG.BOUNDSCHECK)])
 
 
-def _cached(compiler: Any, function: Any, module: str) -> Any:
-    """`function` through a decorator of Numba's, kept on disk until `module`'s folder changes."""
+class _Cache(FunctionCache):
+    """Numba's, but it does not get ready to compile before it loads, which takes 0.3 s.
+
+    Machine code needs only Numba's runtime, unless it hashes text, which no kernel here does.
+    """
+
+    def load_overload(self: Any, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def _keep_on_disk(compiler: Any, function: Any, module: str) -> None:
+    """Let `compiler` keep the machine code of `function` until `module`'s folder changes."""
     # Numba checks only a kernel's own file for changes. With the digest in the cached name, a
     # change to a callee in another file is noticed too.
     # Closures get a file each, so that two processes that compile at once cannot mix them up.
     constants = repr([cell.cell_contents for cell in function.__closure__ or ()]).encode()
     folder = module.removeprefix("streamgauge.").partition(".")[0]
     function.__qualname__ += "_" + hashlib.sha256(_digest(folder) + constants).hexdigest()[:12]
-    try:
-        return compiler(error_model="numpy", cache=True)(function)
-    except RuntimeError:  # Neither the install nor the home folder is writable.
-        return compiler(error_model="numpy")(function)
+    with suppress(RuntimeError):  # Neither the install nor the home folder is writable.
+        compiler._cache = _Cache(function)  # type: ignore[no-untyped-call]
 
 
 def kernel(function: F, nogil: bool = True) -> F:
@@ -55,17 +71,21 @@ def kernel(function: F, nogil: bool = True) -> F:
 
     It may close over numbers, which are then compiled in.
     """
-    return cast(
-        F, _cached(functools.partial(numba.njit, nogil=nogil), function, function.__module__)
-    )
+    if not COMPILING:
+        return function
+    dispatcher = numba.njit(nogil=nogil, error_model="numpy")(function)
+    _keep_on_disk(dispatcher, function, function.__module__)
+    return cast(F, dispatcher)
 
 
 def callback(function: Callable[..., Any], signature: Any, module: str) -> Any:
     """Compile `function` now, as a C function with an `address`. It calls code from `module`."""
-    compiler = functools.partial(numba.cfunc, signature)
-    if not module.startswith("streamgauge."):  # No digest would notice a change there.
-        return compiler(error_model="numpy")(function)
-    return _cached(compiler, function, module)
+    kinds = signature.args, signature.return_type
+    code = cast(Any, CFunc)(function, kinds, locals={}, options={"error_model": "numpy"})
+    if module.startswith("streamgauge."):  # No digest would notice a change elsewhere.
+        _keep_on_disk(code, function, module)
+    code.compile()
+    return code
 
 
 def brief(function: F) -> F:

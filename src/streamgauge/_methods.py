@@ -101,6 +101,7 @@ _list_size = _api("PyList_Size", _W, _W)
 _list_item = _api("PyList_GetItem", _W, _W, _W)
 _dict_size = _api("PyDict_Size", _W, _W)
 _dict_item = _api("PyDict_GetItemWithError", _W, _W, _W)
+_is_subtype = _api("PyType_IsSubtype", types.intc, _W, _W)
 _clear_error = _api("PyErr_Clear", types.void)
 _dict_next = _api("PyDict_Next", types.intc, _W, _W, _W, _W)
 _call = _api("PyObject_Vectorcall", _W, _W, _W, _W, _W)
@@ -221,10 +222,10 @@ def is_float(ref: Ref) -> bool:
 def number(ref: Ref) -> float:
     """The value of a bool, int or float, or of a common NumPy scalar. NaN for anything else."""
     kind = _words(ref)[_TYPE]
-    if kind == _known("bool"):
-        return float(int(ref == _known("True")))
     if kind == _known("float"):
         return float(_pointer(ref + _VALUE * _WORD, np.float64)[0])
+    if kind == _known("bool"):
+        return float(int(ref == _known("True")))
     if kind == _known("int"):
         overflow = _stack(1)
         whole = _int_value(ref, overflow)
@@ -273,17 +274,17 @@ def int32_rows(ref: Ref, columns: int) -> Any:
 
 
 @inline
-def _read_number(ref: Ref, out: Any, i: int) -> bool:
-    out[i] = number(ref)
-    return not math.isnan(out[i]) or is_float(ref)
+def _read_number(ref: Ref, out: Any, i: Any) -> bool:
+    value = out[i] = number(ref)
+    return not math.isnan(value) or is_float(ref)
 
 
 @inline
-def _first_value(ref: Ref) -> Ref:
-    place = _stack(2)  # Where the walk through the dict stands, and the value there.
-    _words(place)[0] = 0
-    _dict_next(ref, place, 0, place + _WORD)
-    return Ref(_words(place)[1])
+def _next_item(ref: Ref, walk: int) -> tuple[Ref, Ref]:
+    """A dict's next key and value, or zeros. `walk` is three words, the first 0 at the start."""
+    if _dict_next(ref, walk, walk + _WORD, walk + 2 * _WORD):
+        return _words(walk)[1], _words(walk)[2]
+    return 0, 0
 
 
 @inline
@@ -318,22 +319,43 @@ def read_numbers(ref: Ref, out: Any) -> bool:
 
 
 @inline
-def read_features(ref: Ref, keys: Ref, out: Any) -> bool:
+def read_features(ref: Ref, keys: Ref, order: Any, out: Any) -> bool:
     """As `read_numbers`, from a dict's values under a tuple of `keys`, or its only one if None.
 
-    A key's `__hash__` or `__eq__` may run any Python code, so `out` must lie in a slot's value.
+    `order` is a column of the keys' positions, as the dict is likely to list them. While that
+    proves right, no key is looked up. A key's `__hash__` or `__eq__` may run any Python code, so
+    both arrays must lie in slots' values.
     """
-    if _words(ref)[_TYPE] != _known("dict"):
+    if _words(ref)[_TYPE] != _known("dict") or len(order) != len(out):
         return False
+    walk, walking = _stack(3), True
+    _words(walk)[0] = 0
     if is_none(keys):
-        return len(out) == 1 and _dict_size(ref) == 1 and _read_number(_first_value(ref), out, 0)
+        return len(out) == _dict_size(ref) == 1 and _read_number(_next_item(ref, walk)[1], out, 0)
     if _words(keys)[_TYPE] != _known("tuple") or _tuple_size(keys) != len(out):
         return False
     for i in range(len(out)):
-        value = _value_under(ref, _tuple_item(keys, i))
-        if not value or not _read_number(value, out, i):
+        place = np.uint64(order[i, 0])
+        if place >= np.uint64(len(out)):
+            return False
+        key, value = _next_item(ref, walk) if walking else (0, 0)
+        wanted = _tuple_item(keys, place)
+        if key != wanted:
+            value, walking = _value_under(ref, wanted), False
+        if not value or not _read_number(value, out, place):
             return False
     return True
+
+
+@inline
+def slot_of(ref: Ref, slot: int) -> Ref:
+    """What another object holds in a `slot` that came as a constant. None if it has nothing there.
+
+    It is borrowed, so run no Python code while it is in use.
+    """
+    owner, offset = _words(slot)[0], _words(slot)[1]
+    value = _words(ref + offset)[0] if _is_subtype(_words(ref)[_TYPE], owner) else 0
+    return Ref(value if value else _known("None"))
 
 
 @inline
@@ -450,11 +472,17 @@ def _lay_out(*words: int) -> int:
     return ctypes.addressof(table)
 
 
+def _word(value: Any) -> int:
+    """An object's address. A parameter's missing default is 0, and a slot is for `slot_of`."""
+    if inspect.ismemberdescriptor(value):
+        return _lay_out(id(value.__objclass__), _offset(value.__objclass__, value.__name__))
+    return 0 if value is inspect.Parameter.empty else id(value)
+
+
 def _publish(name: str, *objects: Any) -> None:
-    """Let `_table(name)` find the objects' addresses. A parameter's missing default is 0."""
+    """Let `_table(name)` find the objects."""
     _FOREVER.append(objects)
-    words = (0 if each is inspect.Parameter.empty else id(each) for each in objects)
-    llvmlite.binding.add_symbol(name, _lay_out(*words))
+    llvmlite.binding.add_symbol(name, _lay_out(*map(_word, objects)))
 
 
 def _offset(owner: type, slot: str) -> int:

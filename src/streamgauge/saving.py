@@ -30,11 +30,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgauge._buffers import pack
 from streamgauge._errors import DataError, UsageError
 from streamgauge._files import replacing
 from streamgauge._times import MICROSECOND
 from streamgauge.detectors import BY_NAME, Detector
-from streamgauge.detectors.buffers import pack
 
 FORMAT = 1
 

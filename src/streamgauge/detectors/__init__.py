@@ -1,8 +1,8 @@
 """Values -> scores and alarms. Every detector is compiled, causal and bounded in memory."""
 
+from streamgauge._buffers import pack, take
 from streamgauge.detectors.base import Detection, Detector
 from streamgauge.detectors.baselines import Always, Random
-from streamgauge.detectors.buffers import pack, take
 from streamgauge.detectors.gaussian import Gaussian
 from streamgauge.detectors.hst import HalfSpaceTrees
 from streamgauge.detectors.keyed import Keyed

@@ -15,10 +15,10 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from streamgauge._arrays import Bools, Floats
+from streamgauge._buffers import array_at, present, stands_for
 from streamgauge._errors import UsageError
 from streamgauge._jit import COMPILING, kernel
 from streamgauge._user_code import blaming
-from streamgauge.detectors.buffers import array_at, present, stands_for
 
 Causes = NDArray[np.int32]  # (n, MAX_CAUSES): column numbers, the strongest first, and then -1.
 Handle = tuple[Any, Any, Floats]  # The addresses of a kernel and of its parameters; its tables.

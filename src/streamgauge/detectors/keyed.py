@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamgauge._arrays import Bools, Floats, Ints, check_lengths, grown
+from streamgauge._buffers import array_at, lent, prefetch, present
 from streamgauge._errors import DataError, UsageError
 from streamgauge._jit import THREADS, brief, kernel
 from streamgauge._keys import NO_ROW, KeyTable, as_key, distinct
 from streamgauge.detectors import base
 from streamgauge.detectors.base import Detection, Detector, Explanation
-from streamgauge.detectors.buffers import array_at, lent, prefetch, present
 from streamgauge.detectors.calling import (
     MAX_CAUSES,
     STEP,

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgauge._arrays import Bools, Floats
+from streamgauge._buffers import lent, pack, take
 from streamgauge._errors import DataError
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors import counter, evidence, rhythm
 from streamgauge.detectors.base import MAX_WINDOW, Detector
-from streamgauge.detectors.buffers import pack, take
 from streamgauge.detectors.calling import CONFIRM, PEEK, STEP, Causes
 from streamgauge.detectors.evidence import TALLY, WARM_UP, History, Tally
 from streamgauge.detectors.figures import HUGE, Singles, clip, copy
@@ -154,7 +154,7 @@ def _learn_rhythms(t: Tally, rhythms: NDArray[Any], cycles: Singles, marks: Sing
 
 @kernel
 def _observe(
-    memory: _Memory,
+    state: Floats,
     figures: Floats,
     events: Floats,
     scores: Floats,
@@ -163,8 +163,8 @@ def _observe(
     notes: Floats,
 ) -> None:
     """Score `events`. A PEEK changes only `figures`, and leaves `notes` for a CONFIRM."""
-    values, ranks, misfits, known, cycles, marks = memory
-    tallies, rhythms = _records(figures)
+    values, ranks, misfits, known, cycles, marks = _open(lent(state))
+    tallies, rhythms = _records(lent(figures))
     t, long = tallies[0], rhythms[_LONG]
     for i in range(len(events)):
         x, ago = events[i], _head(t) + int(t.period) - 1
@@ -237,6 +237,7 @@ def _scan(
     causes: Causes,
     learn: int,
 ) -> None:
+    state, tables, scores = lent(state), lent(tables), lent(scores)
     memory, draft, notes = _open(state), tables[:_DRAFTED], tables[_DRAFTED:]
     if learn == PEEK:
         copy(state, draft)
@@ -258,7 +259,7 @@ def _scan(
             review = min(start + _REVIEW - int(t.seen) % _REVIEW, len(values))
             while stop < review and math.isfinite(events[stop]):
                 stop += 1
-            _observe(memory, figures, events[start:stop], scores[start:stop], hold, learn, notes)
+            _observe(state, figures, events[start:stop], scores[start:stop], hold, learn, notes)
             afresh = learn != PEEK and int(t.seen) % _REVIEW == 0 and _review(memory, figures)
         else:
             scores[start] = 0.0
@@ -269,7 +270,7 @@ def _scan(
                 afresh = t.seen == WARM_UP
         if afresh:  # With no literals, for which Numba would compile `_observe` a second time.
             recent = _restart(memory, figures)
-            _observe(memory, figures, recent, recent, int(t.age), STEP + int(t.age), notes)
+            _observe(state, figures, recent, recent, int(t.age), STEP + int(t.age), notes)
         start = stop
     for i in range(len(scores)):
         alarms[i] = scores[i] >= parameters.threshold

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from streamgauge._arrays import Floats
+from streamgauge._buffers import array_at, pack
 from streamgauge._jit import inline
 from streamgauge._methods import DECLINED, Ref, floats, new, number, read_numbers
-from streamgauge.detectors.buffers import array_at, pack
 from streamgauge.detectors.calling import CONFIRM, MAX_CAUSES, PEEK, STEP, Program, call
 
 # The words of a desk. The event that was last scored follows them, and then the one being read.
@@ -38,24 +38,34 @@ def forget_event(desk: Floats | None) -> None:
 
 
 @inline
-def _answer(desk: Any, x: Ref, learn: bool) -> tuple[bool, float, bool]:
-    """Whether `x` could be read, and if so its score and alarm."""
+def _read(desk: Any, x: Ref) -> Any:
+    """The event `x`, in the desk's room for it. It is empty if `x` cannot be read."""
     width, at = (len(desk) - _EVENT) // 2, int(np.int64(desk.ctypes.data))
     given = array_at(at + (_EVENT + width) * _WORD, (width,), np.float64)
-    if width < 1 or not read_numbers(x, given):
+    return given[: width if width > 0 and read_numbers(x, given) else 0]
+
+
+@inline
+def answer(desk: Any, event: Any, learn: bool) -> tuple[bool, float, bool]:
+    """Whether `event` fits the desk, and if so its score and alarm."""
+    width, at = len(event), int(np.int64(desk.ctypes.data))
+    if width < 1 or len(desk) != _EVENT + 2 * width:
         return False, 0.0, False
-    words = array_at(at, (len(desk),), np.int64)
+    words, bits = (
+        array_at(at, (len(desk),), np.int64),
+        array_at(event.ctypes.data, (width,), np.int64),
+    )
     same = words[_PEEKED] == 1
     for j in range(width):
-        if not abs(given[j]) < math.inf:
+        if not abs(event[j]) < math.inf:
             return True, 0.0, False
-        same &= words[_EVENT + j] == words[_EVENT + width + j]
+        same &= words[_EVENT + j] == bits[j]
     alarm = array_at(at + _ALARM * _WORD, (1,), np.bool_)
     if learn or not same:
         if not same:
             words[_SCORE] = words[_ALARM] = 0
             for j in range(width):
-                words[_EVENT + j] = words[_EVENT + width + j]
+                words[_EVENT + j] = bits[j]
         arrays = (
             array_at(words[_TABLES], (words[_TABLES_SIZE],), np.float64),
             array_at(words[_STATE], (words[_STATE_SIZE],), np.float64),
@@ -71,18 +81,20 @@ def _answer(desk: Any, x: Ref, learn: bool) -> tuple[bool, float, bool]:
 
 
 def step(desk: Ref, x: Ref, learn: Ref) -> Ref:
-    flag = number(learn)
+    flag, words = number(learn), floats(desk)
     if math.isnan(flag):
         return DECLINED
-    read, score, alarm = _answer(floats(desk), x, flag != 0)
-    return new((score, alarm)) if read else DECLINED
+    fits, score, alarm = answer(words, _read(words, x), flag != 0)
+    return new((score, alarm)) if fits else DECLINED
 
 
 def score_one(desk: Ref, x: Ref) -> Ref:
-    read, score, _ = _answer(floats(desk), x, False)
-    return new(score) if read else DECLINED
+    words = floats(desk)
+    fits, score, _ = answer(words, _read(words, x), False)
+    return new(score) if fits else DECLINED
 
 
 def learn_one(desk: Ref, x: Ref) -> Ref:
-    read, _, _ = _answer(floats(desk), x, True)
-    return new(None) if read else DECLINED
+    words = floats(desk)
+    fits, _, _ = answer(words, _read(words, x), True)
+    return new(None) if fits else DECLINED

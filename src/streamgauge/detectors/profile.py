@@ -77,20 +77,41 @@ def _judge(view: View, distance: float) -> None:
 
 
 @inline
+def _compare(steps: int, memory: Singles, history: int, x: float, learn: int) -> float:
+    """`_least_sum` over the lags that are within reach after that many steps."""
+    head, reach = _SLACK - steps % _SLACK, min(max(steps, _TOO_NEAR), history)
+    return _least_sum(memory[_TOO_NEAR:reach], memory[history + head + _TOO_NEAR :], x, learn)
+
+
+@inline
+def _keep(view: View, memory: Singles, history: int, x: float) -> None:
+    """Put the value that `view` has just counted into the past, and open the next lag."""
+    steps, past = view.steps - 1, memory[history:]
+    head, reach = _SLACK - steps % _SLACK, max(steps, _TOO_NEAR)
+    if reach < history:
+        memory[reach] = _MEMORY * (_UNTRIED * view.size) ** 2
+    past[head - 1] = x
+    if head == 1:
+        for i in range(history - 1, -1, -1):
+            past[np.uint64(i + _SLACK)] = past[np.uint64(i)]
+
+
+@inline
 def observe(view: View, memory: Singles, history: int, x: float, learn: int) -> None:
     """Take the signal's next value, and set `view.z`. Unless `learn`, `memory` is only read."""
     x = clip(x, _LARGEST)
-    sums, past = memory[:history], memory[history:]
-    head, reach = _SLACK - view.steps % _SLACK, min(max(view.steps, _TOO_NEAR), history)
-    least = _least_sum(sums[_TOO_NEAR:reach], past[head + _TOO_NEAR :], x, learn)
+    least = _compare(view.steps, memory, history, x, learn)
     view.steps += 1
     view.size += max(SLOW_RATE, 1 / view.steps) * (abs(x) + _TINY - view.size)
     if view.steps > _FIRST_SCORED:
         _judge(view, math.sqrt(least / _MEMORY))
     if learn:
-        if reach < history:
-            sums[reach] = _MEMORY * (_UNTRIED * view.size) ** 2
-        past[head - 1] = x
-        if head == 1:
-            for i in range(history - 1, -1, -1):
-                past[np.uint64(i + _SLACK)] = past[np.uint64(i)]
+        _keep(view, memory, history, x)
+
+
+@inline
+def confirm(view: View, memory: Singles, history: int, x: float) -> None:
+    """Write to `memory` what `observe` left out when it did not learn `x`."""
+    x = clip(x, _LARGEST)
+    _compare(view.steps - 1, memory, history, x, 1)
+    _keep(view, memory, history, x)

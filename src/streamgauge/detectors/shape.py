@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgauge._arrays import Bools, Floats
+from streamgauge._buffers import lent, pack, take
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors.base import Detector
-from streamgauge.detectors.buffers import pack, take
-from streamgauge.detectors.calling import Causes
+from streamgauge.detectors.calling import CONFIRM, Causes
 from streamgauge.detectors.figures import HUGE, Singles, clip, copy, name_causes, record_of
-from streamgauge.detectors.profile import SLOW_RATE, VIEW, memory_size, observe
+from streamgauge.detectors.profile import SLOW_RATE, VIEW, confirm, memory_size, observe
 
 _PACES = 4  # A column is viewed at steps of 1, 4, 16 and 64 rows.
 _POOLED = 4  # Steps of one pace that make a step of the next.
@@ -105,15 +105,43 @@ def _strangeness(views: NDArray[Any]) -> float:
     return math.sqrt(total / (_PACES * _SIGNALS))
 
 
-@kernel
-def _weigh(
-    figures: Floats, memory: Singles, history: int, values: Floats, j: int, out: Floats, learn: int
-) -> None:
-    """Set `out[0, :, j]` to column j's evidence, and `out[1, :, j]` to that which is no echo."""
+@inline
+def _open(figures: Floats) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], Floats]:
     columns, rest = take(figures, (1,), _COLUMN)
     paces, rest = take(rest, (_PACES,), _PACE)
     views, rest = take(rest, (_PACES, _SIGNALS), VIEW)
-    pools, _ = take(rest, (_PACES, 2, _POOLED), np.float64)
+    return columns, paces, views, take(rest, (_PACES, 2, _POOLED), np.float64)[0]
+
+
+@inline
+def _confirm(draft: Floats, memory: Singles, history: int, notes: Floats) -> bool:
+    """Learn the signals that a PEEK noted. False, with nothing learnt, if a column restarted."""
+    for j in range(len(draft)):
+        if not _open(draft[j])[0][0].rows:
+            return False
+    for j in range(len(draft)):
+        columns, _, views, _ = _open(draft[j])
+        for p in range(_PACES):
+            if columns[0].rows % _POOLED**p:
+                break
+            for s in range(_SIGNALS):
+                confirm(views[p, s], memory[j, p, s], history, notes[j, p, s])
+    return True
+
+
+@kernel
+def _weigh(
+    figures: Floats,
+    memory: Singles,
+    history: int,
+    values: Floats,
+    j: int,
+    out: Floats,
+    learn: int,
+    notes: Floats,
+) -> None:
+    """Set `out[0, :, j]` to column j's evidence, and `out[1, :, j]` to that which is no echo."""
+    (columns, paces, views, pools), memory = _open(lent(figures)), lent(memory)
     column = columns[0]
     for i in range(len(values)):
         x = clip(values[i, j], HUGE)
@@ -129,6 +157,8 @@ def _weigh(
             signals = (x - pace.value) / unit, (x - pace.level) / unit, roughness
             for s in range(_SIGNALS):
                 observe(views[p, s], memory[p, s], history, signals[s], learn)
+                if not learn:
+                    notes[p, s] = signals[s]
             pace.value = pools[p, 0, steps % _POOLED] = x
             pools[p, 1, steps % _POOLED] = roughness
             if steps % _POOLED < _POOLED - 1:
@@ -160,17 +190,23 @@ def _scan(
     learn: int,
 ) -> None:
     width, history = values.shape[1], parameters.history
-    if not learn:
-        copy(state, tables)
-    habit, rest = take(state if learn else tables, (2,), np.float64)  # Rows; the usual evidence.
+    state, values, drafted = lent(state), lent(values), 2 + width * _FIGURES
+    draft, rest = take(lent(tables), (drafted,), np.float64)
+    notes, _ = take(rest, (width, _PACES, _SIGNALS), np.float64)
+    memory, _ = take(state[drafted:], (width, _PACES, _SIGNALS, memory_size(history)), np.float32)
+    if learn == CONFIRM:
+        if _confirm(take(draft[2:], (width, _FIGURES), np.float64)[0], memory, history, notes):
+            copy(draft, state[:drafted])
+            return
+    elif not learn:
+        copy(state, draft)
+    habit, rest = take(state if learn else draft, (2,), np.float64)  # Rows; the usual evidence.
     figures, _ = take(rest, (width, _FIGURES), np.float64)
-    shape = width, _PACES, _SIGNALS, memory_size(history)
-    memory, _ = take(state[len(tables) :], shape, np.float32)
     evidence = np.empty((2, min(len(values), _BLOCK), width))
     for start in range(0, len(values), _BLOCK):
         block = values[start : start + _BLOCK]
         for j in range(width):
-            _weigh(figures[j], memory[j], history, block, j, evidence, learn)
+            _weigh(figures[j], memory[j], history, block, j, evidence, learn, notes[j])
         for i in range(len(block)):
             total = fresh = bounded = 0.0
             for j in range(width):
@@ -219,7 +255,8 @@ class Shape(Detector):
 
     def new_state(self, width: int) -> Floats:
         memory = np.zeros((width, _PACES, _SIGNALS, memory_size(self.history)), np.float32)
-        return pack(self.new_tables(width), memory)
+        return pack(np.zeros(2 + width * _FIGURES), memory)
 
     def new_tables(self, width: int) -> Floats:
-        return np.zeros(2 + width * _FIGURES)  # A PEEK works on a copy of all but the memory.
+        """A PEEK works on a copy of all but the memory, and notes its signals for a CONFIRM."""
+        return np.zeros(2 + width * (_FIGURES + _PACES * _SIGNALS))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamgauge._arrays import Bools, Floats
+from streamgauge._buffers import pack, take
 from streamgauge._jit import inline, kernel
 from streamgauge.detectors.base import Detector
-from streamgauge.detectors.buffers import pack, take
 from streamgauge.detectors.calling import Causes
 
 TOP = 0.99  # The quantile that an alarm's score reaches.

@@ -20,8 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgauge._arrays import Ints
+from streamgauge._buffers import lent
 from streamgauge._jit import inline, kernel
-from streamgauge._lent import lent
 
 NOWHERE = -(2**62)  # The steady time of an event that is ahead, on no trusted clock.
 

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamgauge._arrays import UNLABELLED, Ints, grown
+from streamgauge._buffers import lent
 from streamgauge._errors import UsageError
 from streamgauge._jit import brief, inline, kernel
-from streamgauge._lent import lent
 from streamgauge._times import as_span
 from streamgauge.scoring import clock
 from streamgauge.scoring.clock import Record, Records, StreamClock

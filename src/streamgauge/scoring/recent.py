@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from streamgauge._arrays import Floats, Ints, grown
+from streamgauge._buffers import lent
 from streamgauge._jit import inline, kernel
-from streamgauge._lent import lent
 from streamgauge._times import check_clock
 from streamgauge.scoring import clock, formulas
 from streamgauge.scoring.clock import NOWHERE, Record, Records, StreamClock

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from streamgauge._arrays import Ints
+from streamgauge._buffers import lent
 from streamgauge._jit import inline, kernel
-from streamgauge._lent import lent
 from streamgauge.detectors.draws import scramble
 from streamgauge.sources.live.json_shapes import as_words
 

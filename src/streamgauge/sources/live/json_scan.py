@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgauge._arrays import Bools, Bytes, Ints
+from streamgauge._buffers import lent
 from streamgauge._jit import inline, kernel
-from streamgauge._lent import lent
 from streamgauge.sources.live.json_shapes import (
     END,
     FIELD,

@@ -9,7 +9,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
@@ -21,6 +21,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamgauge._arrays import Floats
 from streamgauge._jit import inline
+
+A = TypeVar("A")
 
 _TOO_SMALL = "the buffer is too small for the arrays taken from it"
 
@@ -101,8 +103,12 @@ def _array_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return _array(context, builder, signature.return_type, data, args[1], None)._getvalue()
 
 
-def lent(array: NDArray[Any]) -> NDArray[Any]:
-    """`array`, which must outlive its uses. The compiler then counts no references to it."""
+def lent(array: A) -> A:
+    """`array`, which must outlive its uses, with no count of references.
+
+    Numba counts one, atomically, each time that a loop hands an array to a helper. In a short loop
+    that is most of the work.
+    """
     return array
 
 
