@@ -133,6 +133,21 @@ def test_both_halves_go_through_a_subclasss_step():
         doubled.learn_one(x)
 
 
+def test_a_river_detector_goes_through_its_detectors_own_methods():
+    class Doubled(Gaussian):
+        def step(self, x, learn=True):
+            return super().step(2 * np.asarray(x), learn)
+
+    class Model(sgr.RiverDetector, of=Doubled):
+        pass
+
+    model, plain = Model(window=2), Gaussian(window=2)
+    for x in VALUES[:9].tolist():
+        assert model.score_one({"a": x}) == plain.step(2 * x)[0]
+        model.learn_one({"a": x})
+    assert model.detector.state.tolist() == plain.state.tolist()
+
+
 def test_objects_that_were_never_made_properly_raise():
     Gaussian().step(1.0), sgr.Gaussian().learn_one({"a": 1.0})
     assert str(inspect.signature(Gaussian().step)).count("learn") == 1

@@ -226,6 +226,86 @@ def test_two_threads_on_one_object():
     assert auc.value == alone.value
 
 
+CROWD = """
+import itertools, sys, threading
+from datetime import timedelta
+import numpy as np
+import streamgauge as sg
+
+sys.setswitchinterval(1e-5)
+SPAN, ticks = timedelta(seconds=300), itertools.count()
+scorer = {}
+late = isinstance(scorer, sg.LateLabels)
+
+def work(size):
+    rng = np.random.default_rng(size)
+    for _ in range(30_000 // (size + 9)):
+        tick, truth = next(ticks), np.ones(size, bool)
+        t, keys = 40 * tick + rng.integers(-100, 100, size), rng.integers(5 * tick + 2, size=size)
+        if late and size == 1:
+            scorer.predict(keys[0], 1, t=t[0]), scorer.label(keys[0], 1)
+        elif late:
+            scorer.flush(), scorer.to_dict()
+        elif isinstance(scorer, sg.Incidents):
+            scorer.update_many(truth, t, keys=keys)
+        elif isinstance(scorer, sg.KeyedScorer) and size == 1:
+            scorer.update(keys.item(), 1, 1, t=t.item())
+        elif isinstance(scorer, sg.KeyedScorer):
+            scorer.update_many(keys, truth, truth, t=t)
+        elif size == 1:
+            scorer.update(1, 1, 2.0, t.item())
+        else:
+            scorer.update_many(truth, truth, np.full(size, 2.0), t)
+
+failures = []
+threading.excepthook = failures.append
+threads = [threading.Thread(target=work, args=(size,)) for size in (1, 1, 50, 700)]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+print(len(failures))
+"""
+
+
+@compiling
+@pytest.mark.parametrize(
+    "scorer",
+    [
+        "sg.Scorer(window=SPAN)",
+        "sg.Scorer(window=50)",
+        "sg.KeyedScorer()",
+        "sg.KeyedScorer(window=SPAN)",
+        "sg.KeyedScorer(window=50)",
+        "sg.KeyedScorer(half_life=5, max_keys=500)",
+        "sg.LateLabels(sg.Scorer(window=SPAN), max_pending=500)",
+        "sg.Incidents()",
+    ],
+)
+def test_threads_cannot_crash_a_scorer_whose_arrays_grow(scorer):
+    assert run(CROWD.format(scorer)) == ["0"]
+
+
+def test_a_keys_event_of_any_type_counts_as_in_a_batch_or_is_refused_as_there():
+    for key, label in product(["a", 1, 1.0, True, np.str_("a"), ("a",), None, math.nan], ODD):
+        one, batch = sg.KeyedScorer(), sg.KeyedScorer()
+        one.update_many(["a", 1], [0, 0], [0, 0])
+        batch.merge(one)
+        labels = np.empty(1, object)
+        labels[0] = label
+        refused = outcome(one.update, key, label, 1), outcome(batch.update_many, [key], labels, [1])
+        assert (refused[0] is None) == (refused[1] is None), (key, label)
+        assert {k: figures(one[k]) for k in one} == {k: figures(batch[k]) for k in batch}
+
+
+def test_a_keyword_only_parameter_stays_so():
+    hosts = sg.KeyedScorer()
+    hosts.update("a", 1, 1, t=5)
+    with pytest.raises(TypeError, match="5 were given"):
+        hosts.update("a", 1, 1, 5)
+    assert inspect.signature(hosts.update).parameters["t"].kind is inspect.Parameter.KEYWORD_ONLY
+    for twin in copy.deepcopy(hosts), pickle.loads(pickle.dumps(hosts)):
+        twin.update("a", 1, 1), twin.update("b", 1, 1), twin.update("b", 1, 1)
+        assert (twin["a"].tp, twin["b"].tp, hosts.pooled.tp) == (2, 2, 1)
+
+
 def assert_no_leak(work, calls, watched):
     work(100)
     gc.collect()
@@ -252,6 +332,35 @@ def test_ten_million_calls_leak_nothing():
 
     watched = [None, True, False, np.False_, weight, scorer, auc, scorer._cells, auc._tree]
     assert_no_leak(work, 10_000_000, [*watched, metric.scorer, metric.threshold])
+
+
+@compiling
+def test_time_windows_keys_and_late_labels_leak_nothing():
+    recent, hosts = sg.Scorer(window=timedelta(seconds=9)), sg.KeyedScorer()
+    late, weight, key, ticks = sg.LateLabels(max_pending=9), 1.5, "db", itertools.count()
+
+    def work(calls):
+        for tick in itertools.islice(ticks, calls):
+            recent.update(1, 0, weight, t=tick)
+            outcome(recent.update, 1, 0, weight, t=key)
+            hosts.update(key, 1, 0)
+            late.predict(tick, 1)
+
+    watched = [None, weight, key, 2, recent._cells, recent._scored, hosts._rows, hosts._tally]
+    assert_no_leak(work, 100_000, watched)
+
+
+@compiling
+def test_a_later_process_loads_machine_code_without_getting_ready_to_compile():
+    script = """
+import sys
+import streamgauge as sg
+detector = sg.detectors.Gaussian()
+sg.Scorer().update(1, 1), detector.run([1.0, 2.0]), detector.step(1.0), detector.step(1.0)
+print("numba.np.arraymath" in sys.modules)
+"""
+    run(script)
+    assert run(script) == ["False"]
 
 
 def test_calls_that_python_takes_leak_nothing():
@@ -301,12 +410,12 @@ def _sum(room, x):
 
 
 def _features(room, keys, order, x):
-    read = _methods.read_features(x, keys, _methods.int32_rows(order, 1), floats(room))
+    read = _methods.read_features(x, keys, _methods.own_array(order, np.int64, ()), floats(room))
     return new(True) if read else DECLINED
 
 
 def _ask(other, keys, order, room, name, x):
-    if not _methods.read_features(x, keys, _methods.int32_rows(order, 1), floats(room)):
+    if not _methods.read_features(x, keys, _methods.own_array(order, np.int64, ()), floats(room)):
         return DECLINED
     return call_method(other, name, (room,))
 
@@ -316,7 +425,7 @@ def _peek(other, slot):
 
 
 def column(*places):
-    return np.array(places, np.int32).reshape(-1, 1)
+    return np.array(places, np.int64)
 
 
 class Box:
@@ -400,7 +509,8 @@ def test_a_guess_at_a_dicts_order_changes_no_value():
         for x in dict(listed), json.loads(json.dumps(dict(listed))):  # The same keys; equal ones.
             probe.order, probe.room[:] = column(*order), 0
             assert (probe.features(x), probe.room.tolist()) == (True, [1, 2, 3])
-    for probe.order in [column(0, 1, 3), column(0, -1, 2), column(0, 1), None]:
+    unfit = [np.arange(3, dtype=kind) for kind in (np.int32, object)] + [np.arange(3)[:, None]]
+    for probe.order in [column(0, 1, 3), column(0, -1, 2), column(0, 1), None, *unfit]:
         assert probe.features(dict(items)) == "plain"
 
 

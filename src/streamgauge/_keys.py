@@ -149,7 +149,7 @@ class KeyTable:
         self.limit = None if limit is None else int(limit)
         self.names: list[Any] = []
         self.dropped = 0
-        self._rows: dict[Hashable, int] = {}
+        self.rows: dict[Hashable, int] = {}
         self._clock = 0  # Events so far.
         self._seen: Ints = np.zeros(0, np.int64)  # The clock at each row's last event.
         self._place_of: Ints = np.zeros(0, np.int64)  # Scratch space for `_seat`.
@@ -163,8 +163,8 @@ class KeyTable:
         """A table that holds `names` in rows 0, 1, 2 and so on. The first is the idlest."""
         table = cls(limit)
         table.names = list(names)
-        table._rows = {name: row for row, name in enumerate(table.names)}
-        if len(table._rows) < len(table) or len(table) > (limit or len(table)):
+        table.rows = {name: row for row, name in enumerate(table.names)}
+        if len(table.rows) < len(table) or len(table) > (limit or len(table)):
             raise ValueError("keys repeat, or there are more than the limit")
         table._clock, table._seen = len(table), np.arange(len(table))
         return table
@@ -173,14 +173,14 @@ class KeyTable:
         return len(self.names)
 
     def __contains__(self, key: Hashable) -> bool:
-        return key in self._rows
+        return key in self.rows
 
     def __getitem__(self, key: Hashable) -> int:
-        return self._rows[key]
+        return self.rows[key]
 
     def find(self, names: list[Any]) -> Ints:
         """Each key's row, or `NO_ROW`. No key is added, and none becomes less idle."""
-        return np.fromiter(map(self._rows.get, names, repeat(NO_ROW)), np.int64, len(names))
+        return np.fromiter(map(self.rows.get, names, repeat(NO_ROW)), np.int64, len(names))
 
     def touch(self, rows: Ints) -> None:
         """Count events of keys that have rows, which makes those keys the least idle."""
@@ -201,7 +201,7 @@ class KeyTable:
         elif len(places):
             row_of[new] = np.arange(len(self), len(self) + len(new))
             added = names if len(new) == len(names) else [names[place] for place in new.tolist()]
-            self._rows.update(zip(added, count(len(self))))
+            self.rows.update(zip(added, count(len(self))))
             self.names += added
             rows, self._seen = row_of.take(places), grown(self._seen, len(self))
             self.touch(rows)
@@ -233,7 +233,7 @@ class KeyTable:
 
     def admit_one(self, key: Hashable) -> tuple[int, bool]:
         """`key`'s row, and whether to clear it first because it has just passed to this key."""
-        row, reused = self._rows.get(key), False
+        row, reused = self.rows.get(key), False
         if row is None:
             reused = len(self.names) == self.limit
             row = self._idlest() if reused else len(self.names)
@@ -254,12 +254,12 @@ class KeyTable:
 
     def _give(self, row: int, key: Hashable) -> None:
         if row < len(self.names):
-            del self._rows[self.names[row]]
+            del self.rows[self.names[row]]
             self.names[row] = key
             self.dropped += 1
         else:
             self.names.append(key)
-        self._rows[key] = row
+        self.rows[key] = row
 
     def to_saved(self) -> dict[str, Any]:
         return {

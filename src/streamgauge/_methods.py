@@ -24,10 +24,11 @@ method, as `hasattr` also does; callers keep bound methods, so those must be the
 
 Why this cannot crash: CPython checks the type of `self`; no object stores an address, so copies
 and pickles need no care; the readers below check each object's type; and a body holds the GIL
-and a reference to each slot's value.
+and, where Python code may run meanwhile, a reference to each slot's value.
 
 The functions called are those of the stable ABI as of Python 3.12, which 3.11 has too. The fields
-read directly are an object's type, a float's value and the public fields of a NumPy array.
+read directly are an object's type, a float's value and the public fields of a NumPy array and
+of its dtype.
 """
 
 import ctypes
@@ -43,8 +44,8 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.np.numpy_support import carray
 
+from streamgauge._buffers import array_at
 from streamgauge._jit import COMPILING, callback, inline, primitive
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -53,6 +54,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Ref = int
 FAILED = 0  # In place of a result: a Python exception has been set.
 DECLINED = -1  # In place of a result: leave this call to the plain method.
+NO_INTEGER = -(2**63)
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 # An object starts with its reference count and its type, except in free-threaded builds.
@@ -65,9 +67,8 @@ _NUMPY_NUMBERS = (np.float64, np.int64, np.float32, np.int32, np.int8, np.uint8)
 _NUMPY_NUMBER_COUNT = len(_NUMPY_NUMBERS)
 _KNOWN = {
     **{str(value): value for value in (None, True, "__get__", "__set__", "__delete__")},
-    **{kind.__name__: kind for kind in (bool, int, float, tuple, list, dict, np.ndarray)},
+    **{kind.__name__: kind for kind in (bool, int, float, str, tuple, list, dict, np.ndarray)},
     "float64": np.float64,
-    "int32": np.int32,
     "bool_": np.bool_,
     "True_": np.True_,
 }
@@ -76,7 +77,8 @@ _KNOWN = {
 _TYPE = 1
 _VALUE = 2  # Of a float.
 _DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = 2, 3, 4, 7, 8  # Of an array.
-_SCALAR_TYPE = 2  # Of a dtype.
+_SCALAR_TYPE, _TRAITS, _ITEM_SIZE = 2, 4, 5  # Of a dtype.
+_HOLDS_OBJECTS = 1  # Among its traits.
 _BYTE_ORDER = 3 * _WORD + 2  # Of a dtype, and in bytes.
 _SWAPPED = ord(">" if sys.byteorder == "little" else "<")
 _READABLE, _WRITABLE = 0x101, 0x501  # An array's flags: contiguous and aligned; writable too.
@@ -219,6 +221,12 @@ def is_float(ref: Ref) -> bool:
 
 
 @inline
+def is_str_or_int(ref: Ref) -> bool:
+    kind = _words(ref)[_TYPE]
+    return bool(kind == _known("str") or kind == _known("int"))
+
+
+@inline
 def number(ref: Ref) -> float:
     """The value of a bool, int or float, or of a common NumPy scalar. NaN for anything else."""
     kind = _words(ref)[_TYPE]
@@ -227,9 +235,8 @@ def number(ref: Ref) -> float:
     if kind == _known("bool"):
         return float(int(ref == _known("True")))
     if kind == _known("int"):
-        overflow = _stack(1)
-        whole = _int_value(ref, overflow)
-        return math.nan if _pointer(overflow, np.intc)[0] else float(whole)
+        whole = integer(ref)
+        return math.nan if whole == NO_INTEGER else float(whole)
     if kind == _known("bool_"):
         return float(int(ref == _known("True_")))
     for i in range(_NUMPY_NUMBER_COUNT):
@@ -239,23 +246,34 @@ def number(ref: Ref) -> float:
 
 
 @inline
-def _is_array(ref: Ref, ndim: int, scalar_type: Ref, flags: int) -> bool:
-    fields = _words(ref)
+def integer(ref: Ref) -> int:
+    """The value of an int of 64 bits. `NO_INTEGER` for anything else."""
+    if _words(ref)[_TYPE] != _known("int"):
+        return NO_INTEGER
+    overflow = _stack(1)
+    whole = _int_value(ref, overflow)
+    return NO_INTEGER if _pointer(overflow, np.intc)[0] else int(whole)
+
+
+@inline
+def _is_array(ref: Ref, ndim: int, flags: int) -> bool:
     return bool(
-        fields[_TYPE] == _known("ndarray")
+        _words(ref)[_TYPE] == _known("ndarray")
         and _pointer(ref + _NDIM * _WORD, np.intc)[0] == ndim
         and _pointer(ref + _FLAGS * _WORD, np.intc)[0] & flags == flags
-        and _words(fields[_DTYPE])[_SCALAR_TYPE] == scalar_type
-        and _pointer(fields[_DTYPE], np.uint8)[_BYTE_ORDER] != _SWAPPED
     )
 
 
 @inline
 def _vector(ref: Ref, flags: int) -> Any:
     fields, data, size = _words(ref), 0, 0
-    if _is_array(ref, 1, _known("float64"), flags):
+    if (
+        _is_array(ref, 1, flags)
+        and _words(fields[_DTYPE])[_SCALAR_TYPE] == _known("float64")
+        and _pointer(fields[_DTYPE], np.uint8)[_BYTE_ORDER] != _SWAPPED
+    ):
         data, size = fields[_DATA], _words(fields[_SHAPE])[0]
-    return carray(_pointer(data, np.float64), size)
+    return array_at(data, (size,), np.float64)
 
 
 @inline
@@ -265,12 +283,19 @@ def floats(ref: Ref) -> Any:
 
 
 @inline
-def int32_rows(ref: Ref, columns: int) -> Any:
-    """As `floats`, for an int32 array of shape (n, columns)."""
-    fields, data, rows = _words(ref), 0, 0
-    if _is_array(ref, 2, _known("int32"), _WRITABLE) and _words(fields[_SHAPE])[1] == columns:
-        data, rows = fields[_DATA], _words(fields[_SHAPE])[0]
-    return carray(_pointer(data, np.int32), (rows, columns))
+def own_array(ref: Ref, dtype: Any, row: tuple[int, ...]) -> Any:
+    """As `floats`, for an array that the object made itself. `row` is `(columns,)` or `()`.
+
+    Of its dtype only the size is checked, so it may hold records.
+    """
+    fields, empty = _words(ref), array_at(0, (0, *row), dtype)
+    if not _is_array(ref, 1 + len(row), _WRITABLE):
+        return empty
+    shape, kind = _words(fields[_SHAPE]), _words(fields[_DTYPE])
+    fits = kind[_ITEM_SIZE] == empty.itemsize and not kind[_TRAITS] & _HOLDS_OBJECTS
+    if not fits or (len(row) and shape[1] != empty.shape[-1]):
+        return empty
+    return array_at(fields[_DATA], (shape[0], *row), dtype)
 
 
 @inline
@@ -288,9 +313,12 @@ def _next_item(ref: Ref, walk: int) -> tuple[Ref, Ref]:
 
 
 @inline
-def _value_under(ref: Ref, key: Ref) -> Ref:
-    """A dict's value, or 0. If looking it up raised, the plain method will raise again."""
-    value = _dict_item(ref, key)
+def value_under(ref: Ref, key: Ref) -> Ref:
+    """A dict's value, borrowed, or 0. Looking it up may run any Python code, and may raise.
+
+    The plain method will then raise again.
+    """
+    value = _dict_item(ref, key) if _words(ref)[_TYPE] == _known("dict") else 0
     if not value:
         _clear_error()
     return Ref(value)
@@ -322,7 +350,7 @@ def read_numbers(ref: Ref, out: Any) -> bool:
 def read_features(ref: Ref, keys: Ref, order: Any, out: Any) -> bool:
     """As `read_numbers`, from a dict's values under a tuple of `keys`, or its only one if None.
 
-    `order` is a column of the keys' positions, as the dict is likely to list them. While that
+    `order` holds the keys' positions, as the dict is likely to list them. While that
     proves right, no key is looked up. A key's `__hash__` or `__eq__` may run any Python code, so
     both arrays must lie in slots' values.
     """
@@ -335,13 +363,13 @@ def read_features(ref: Ref, keys: Ref, order: Any, out: Any) -> bool:
     if _words(keys)[_TYPE] != _known("tuple") or _tuple_size(keys) != len(out):
         return False
     for i in range(len(out)):
-        place = np.uint64(order[i, 0])
+        place = np.uint64(order[i])
         if place >= np.uint64(len(out)):
             return False
         key, value = _next_item(ref, walk) if walking else (0, 0)
         wanted = _tuple_item(keys, place)
         if key != wanted:
-            value, walking = _value_under(ref, wanted), False
+            value, walking = value_under(ref, wanted), False
         if not value or not _read_number(value, out, place):
             return False
     return True
@@ -368,14 +396,22 @@ def call_method(ref: Ref, name: Ref, arguments: tuple[Ref, ...]) -> Ref:
     _words(room)[0] = ref
     for i in range(len(arguments)):
         _words(room)[1 + i] = arguments[i]
-    return Ref(_call_method(name, room, 1 + len(arguments), 0))
+    _keep(ref)
+    result = _call_method(name, room, 1 + len(arguments), 0)
+    release(ref)
+    return Ref(result)
 
 
 # The C functions that CPython calls.
 
 
-def _method_code(name: str, offsets: tuple[int, ...], parameters: int, constants: int) -> Any:
-    """Its table holds the plain method, the constants, the parameters' names and their defaults."""
+def _method_code(
+    name: str, offsets: tuple[int, ...], constants: int, parameters: int, placed: int, held: int
+) -> Any:
+    """Its table holds the plain method, the constants, the parameters' names and their defaults.
+
+    `placed` parameters can be given by position. It keeps the values of `held` slots alive.
+    """
     slots = len(offsets)
     first = slots + constants  # The body's first parameter that the caller gives.
     size = first + parameters
@@ -389,7 +425,7 @@ def _method_code(name: str, offsets: tuple[int, ...], parameters: int, constants
         names = 1 + constants
         for i in range(parameters):
             words[first + i] = given[i] if i < positional else table[names + parameters + i]
-        unplaced = max(positional - parameters, 0)
+        unplaced = max(positional - placed, 0)
         for k in range(_tuple_size(keywords) if keywords else 0):
             keyword = _tuple_item(keywords, k)
             unplaced += 1
@@ -402,10 +438,10 @@ def _method_code(name: str, offsets: tuple[int, ...], parameters: int, constants
 
         result = DECLINED
         if not unplaced:
-            for i in range(slots):
+            for i in range(held):
                 _keep(words[i])
             result = _run(name, words)
-            for i in range(slots):
+            for i in range(held):
                 release(words[i])
         if result == DECLINED:
             result = bound = call_method(table[0], _known("__get__"), (self,))
@@ -502,8 +538,9 @@ class _DeferredMethod:
     """Stands in a class until the method is first wanted, then puts the compiled one there."""
 
     def __init__(
-        self, plain: Any, body: Callable[..., Ref], slots: tuple[str, ...], constants: Any
+        self, plain: Any, body: Any, slots: tuple[str, ...], constants: Any, hold: bool
     ) -> None:
+        self._held = len(slots) if hold else 0
         self._plain, self._body, self._slots, self._constants = plain, body, slots, constants
         functools.update_wrapper(cast(Any, self), plain)
 
@@ -524,11 +561,14 @@ class _DeferredMethod:
         _publish("streamgauge.numbers", *_NUMPY_NUMBERS)
         _publish(name, plain, *self._constants, *names, *defaults)
         offsets = tuple(_offset(owner, slot) for slot in self._slots)
-        code = _method_code(name, offsets, len(parameters), len(self._constants))
+        placed = sum(p.kind != p.KEYWORD_ONLY for p in parameters)
+        counts = len(self._constants), len(parameters), placed, self._held
+        code = _method_code(name, offsets, *counts)
 
         # `help` and `inspect.signature` read the signature from the first line.
-        shown = "".join(f", {p.replace(annotation=p.empty)}" for p in parameters)
-        doc = f"{self._name}($self{shown})\n--\n\n{inspect.getdoc(plain) or ''}".encode()
+        bare = [p.replace(annotation=p.empty) for p in inspect.signature(plain).parameters.values()]
+        shown = str(inspect.Signature(bare)).replace("(", "($", 1)
+        doc = f"{self._name}{shown}\n--\n\n{inspect.getdoc(plain) or ''}".encode()
         definition = _MethodDef(self._name.encode(), code.address, _FASTCALL_WITH_KEYWORDS, doc)
         method = _descriptor("PyDescr_NewMethod", owner, definition, code)
         for attribute, value in list(vars(owner).items()):
@@ -556,15 +596,18 @@ class _DeferredProperty(property):
 
 
 def compiled(
-    body: Callable[..., Ref], *slots: str, constants: tuple[object, ...] = ()
+    body: Callable[..., Ref], *slots: str, constants: tuple[object, ...] = (), hold: bool = True
 ) -> Callable[[F], F]:
     """Let `body(*slots, *constants, *arguments)` answer for the decorated method where it can.
 
-    There is at least one slot. Each parameter can be given by position or by keyword.
+    There is at least one slot. A body that uses no slot's value after it may have run Python code
+    is a few nanoseconds quicker with `hold=False`, which takes no references to them.
     """
 
     def decorate(plain: F) -> F:
-        return cast(F, _DeferredMethod(plain, body, slots, constants)) if _AVAILABLE else plain
+        return (
+            cast(F, _DeferredMethod(plain, body, slots, constants, hold)) if _AVAILABLE else plain
+        )
 
     return decorate
 

@@ -76,6 +76,8 @@ def as_moment(seconds: float) -> str | float | None:
 
 def as_time(t: Any, name: str = "t") -> tuple[int, bool]:
     """`t` in microseconds, and whether it is absolute."""
+    if type(t) in (float, int) and abs(t) < _MAX_SECONDS:  # First, as a lone event waits for this.
+        return round(t * 1e6), True
     if isinstance(t, np.datetime64):
         t = t.astype("M8[us]").item()
     if isinstance(t, datetime) and t == t:  # pandas' NaT is a datetime.
@@ -116,8 +118,9 @@ def as_datetime(time: int, absolute: bool) -> datetime:
     return _EPOCH[absolute] + time * MICROSECOND
 
 
-def check_clock(before: bool | None, absolute: bool, name: str = "t") -> None:
-    """Refuse to compare a naive time with an absolute one: they could be hours apart."""
+def check_clock(before: bool | None, absolute: bool, name: str = "t") -> bool:
+    """`absolute`, unless the times `before` were of the other kind: they could be hours apart."""
     if before is not None and before != absolute:
         kinds = "naive (no time zone)", "absolute (aware, or epoch seconds)"
         raise DataError(f"{name} is {kinds[absolute]}, but earlier times were {kinds[before]}")
+    return absolute

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from streamgauge._arrays import Ints
 from streamgauge._buffers import lent
 from streamgauge._jit import inline, kernel
+from streamgauge._methods import Ref, own_array, slot_of
 
 NOWHERE = -(2**62)  # The steady time of an event that is ahead, on no trusted clock.
 
@@ -317,6 +318,14 @@ def _read(states: Records, faces: Records, times: Ints, elapsed: Ints) -> None:
         elapsed[i] = state.elapsed
 
 
+@inline
+def arrays_of(ref: Ref, slots: tuple[int, int]) -> tuple[bool, Records, Records]:
+    """For a compiled method that has `SLOTS` as constants: whether it is a clock; its arrays."""
+    states = own_array(slot_of(ref, slots[0]), _STATE, ())
+    faces = own_array(slot_of(ref, slots[1]), _FACE, ())
+    return len(states) == 1 and len(faces) == _FACES, states, faces
+
+
 class StreamClock:
     """The time of a stream, for whatever lasts `span`. Times are whole numbers in any one unit.
 
@@ -326,6 +335,8 @@ class StreamClock:
     >>> clock.strays, clock.newest, clock.confirmed
     (1, 90030, 90)
     """
+
+    __slots__ = ("faces", "states")
 
     def __init__(self, span: int) -> None:
         self.states, self.faces = np.zeros(1, _STATE), np.zeros(_FACES, _FACE)
@@ -378,3 +389,6 @@ class StreamClock:
         if not (0 <= clock.states[0].leaps <= _LEAPS and clock.states[0].span > 0):
             raise ValueError("a clock is out of range")
         return clock
+
+
+SLOTS = vars(StreamClock)["states"], vars(StreamClock)["faces"]

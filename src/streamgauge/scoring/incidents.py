@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from streamgauge._arrays import check_lengths, grown
 from streamgauge._errors import DataError
 from streamgauge._keys import Keys, as_key, distinct
+from streamgauge._locking import Lock, exclusive
 from streamgauge._times import as_moment, as_span, as_time, as_times, check_clock
 from streamgauge.scoring import sweep
 from streamgauge.scoring.alerts import Alerter, Cooldown, number
@@ -108,6 +109,7 @@ class Incidents:
         self._alerter = Alerter(Cooldown.of(cooldown))
         self._keys, self._sizes = Keys(), np.zeros(0, np.int64)
         self._absolute: bool | None = None
+        self._lock = Lock()
 
     def file(
         self, start: Any, end: Any = None, *, key: Hashable = None, id: Hashable = None
@@ -123,6 +125,7 @@ class Incidents:
         ticket = Ticket(_fields(key), *span)
         self._correct({ticket[:2] if id is None else as_key(id, "id"): ticket})
 
+    @exclusive
     def withdraw(self, id: Hashable) -> None:
         """Take back the ticket with that id."""
         if id not in self._tracker.tickets:
@@ -140,6 +143,7 @@ class Incidents:
         """Take a batch. With `scores`, `to_dict` also says what other thresholds would give."""
         self._add(y_pred, t, keys, scores)
 
+    @exclusive
     def to_dict(self) -> IncidentFigures:
         tracker = self._tracker
         catches = ((ticket, tracker.catch(id, 0)) for id, ticket in tracker.tickets.items())
@@ -151,6 +155,7 @@ class Incidents:
         """Tickets that came after some of their events had been forgotten."""
         return self._tracker.too_late
 
+    @exclusive
     def _add(self, y_pred: ArrayLike, t: Any, keys: Any, scores: Any) -> Any:
         alarms, (micros, absolute) = as_labels(y_pred, "y_pred"), as_times(t)
         names, places = (
@@ -160,7 +165,7 @@ class Incidents:
         check_lengths(y_pred=len(alarms), t=len(micros), keys=len(places))
         if not len(alarms):
             return alarms
-        self._set_clock(absolute)
+        self._absolute = check_clock(self._absolute, absolute)
         rows, times, fields = self._keys.ids(names)[places], micros / 1e6, list(map(_fields, names))
         self._sizes = grown(self._sizes, len(self._keys))
         ordinals = number(self._sizes, rows)
@@ -171,6 +176,7 @@ class Incidents:
         self.scorer.update_many(np.isin(np.arange(len(rows)), pairs[0]), alarms)
         return alerts
 
+    @exclusive
     def _correct(self, changes: Mapping[Any, Ticket | None]) -> None:
         if changed := self._tracker.file(changes):
             right, wrong = Scorer(), Scorer()
@@ -182,13 +188,10 @@ class Incidents:
 
     def _seconds(self, time: Any) -> float:
         micros, absolute = as_time(time, "a ticket's time")
-        self._set_clock(absolute)
+        self._absolute = check_clock(self._absolute, absolute)
         return micros / 1e6
 
-    def _set_clock(self, absolute: bool) -> None:
-        check_clock(self._absolute, absolute)
-        self._absolute = absolute
-
+    @exclusive
     def to_saved(self) -> dict[str, Any]:
         return {
             "settings": {"cooldown": self.cooldown, "wait": self.wait},

@@ -17,7 +17,8 @@ import numpy as np
 from streamgauge._arrays import UNLABELLED, Ints, grown
 from streamgauge._buffers import lent
 from streamgauge._errors import UsageError
-from streamgauge._jit import brief, inline, kernel
+from streamgauge._jit import inline, kernel
+from streamgauge._methods import DECLINED, Ref, compiled, integer, new, own_array
 from streamgauge._times import as_span
 from streamgauge.scoring import clock
 from streamgauge.scoring.clock import Record, Records, StreamClock
@@ -217,7 +218,7 @@ def _offer(
     for i in range(len(lines)):
         if i % _AHEAD == 0:
             _fetch(state, entries, buckets, lines, i)
-        at, new = _entry_for(state, entries, buckets, lines, i)
+        at, fresh = _entry_for(state, entries, buckets, lines, i)
         entry, label, taken[i] = entries[at], lines[i, LABEL], 0
         if lines[i, PREDICTS] and entry.kind != _EARLY:
             state.duplicates += 1
@@ -231,9 +232,9 @@ def _offer(
             taken[i], entry.since, entry.number = at, time.elapsed, state.predictions
             entry.key = lines[i, KEY]
             state.predictions += 1
-            if state.assume_normal or not new:
+            if state.assume_normal or not fresh:
                 count = _note(changes, count, state, entry, at, True, i)
-            if new:
+            if fresh:
                 entry.kind = _WAITING
                 _enqueue(entries, _PREDICTIONS, at)
                 if entries[_PREDICTIONS].number > state.max_pending:
@@ -258,7 +259,7 @@ def _offer(
             state.too_late += 1
         elif entry.kind == _SPENT or label == before:
             state.duplicates += 1
-        elif new:
+        elif fresh:
             _enqueue(entries, _LABELS, at)
             if entries[_LABELS].number > state.max_pending:
                 _forget_oldest(entries, buckets, _LABELS)
@@ -270,13 +271,36 @@ def _offer(
     return count
 
 
-@brief
+@inline
+def _room(state: Record, entries: Records) -> int:
+    """How many more entries can be taken."""
+    return int(len(entries) - state.used + entries[_FREE].number)
+
+
 def _offer_one(
-    states: Records, entries: Records, buckets: Any, times: Records, faces: Records, *line: int
-) -> tuple[int, int, int, int, int]:
+    states_slot: Ref,
+    entries_slot: Ref,
+    buckets_slot: Ref,
+    time_slot: Ref,
+    times_at: int,
+    faces_at: int,
+    id: Ref,
+    key: Ref,
+    predicts: Ref,
+    label: Ref,
+    time: Ref,
+) -> Ref:
+    states, entries = own_array(states_slot, _STATE, ()), own_array(entries_slot, _ENTRY, ())
+    timed, times, faces = clock.arrays_of(time_slot, (times_at, faces_at))
+    if not (timed and len(states) and len(entries) and _room(states[0], entries)):
+        return DECLINED
+    line, buckets = np.empty((1, COLUMNS), np.int64), own_array(buckets_slot, np.int32, ())
+    line[0, ID], line[0, ID_TOO], line[0, KEY] = integer(id), 0, integer(key)
+    line[0, PREDICTS], line[0, LABEL] = integer(predicts), integer(label)
+    line[0, TIME] = integer(time)
     taken, changes = np.empty(1, np.int64), np.zeros((5, 1), np.int64)
-    _offer(states, entries, buckets, times, faces, np.array([line]), taken, changes)
-    return taken[0], changes[0, 0], changes[1, 0], changes[2, 0], changes[3, 0]
+    _offer(states, entries, buckets, times, faces, line, taken, changes)
+    return new((taken[0], changes[0, 0], changes[1, 0], changes[2, 0], changes[3, 0]))
 
 
 @kernel
@@ -312,6 +336,8 @@ def _walk(entries: Records, queue: int) -> Ints:
 class Join:
     """Its owner validates the lines, and has done with one `offer`'s entries before the next."""
 
+    __slots__ = ("__dict__", "_buckets", "_clock", "_entries", "_states")
+
     def __init__(self, max_pending: int, wait: timedelta | None, assume_normal: bool) -> None:
         if not isinstance(max_pending, (int, Integral)) or max_pending < 1:
             raise UsageError(f"max_pending must be a whole number above 0, not {max_pending!r}")
@@ -325,7 +351,6 @@ class Join:
         )
         self._clock = StreamClock(state.wait + 1)
         self._entries: Records
-        self._room: int  # Lines that can be offered before the entries need counting again.
         self._load(np.zeros(0, _ENTRY))
 
     @property
@@ -358,14 +383,14 @@ class Join:
         count = _offer(*state, lines, taken, changes)
         return taken, Changes._make(changes[:, :count])
 
-    def offer_one(self, *line: int) -> tuple[int, int, int, int, int]:
+    @compiled(_offer_one, "_states", "_entries", "_buckets", "_clock", constants=clock.SLOTS)
+    def offer_one(self, id: int, key: int, predicts: int, label: int, time: int) -> tuple[int, ...]:
         """`offer` for one line with a prediction or a label, not both.
 
         Returns its entry and the first four fields of its change, whose entry is 0 if it has none.
         """
-        self._reserve(1)
-        state = self._states, self._entries, self._buckets, self._clock.states, self._clock.faces
-        return _offer_one(*state, *line)
+        taken, changes = self.offer(np.array([[id, 0, key, predicts, label, time]], np.int64))
+        return taken.item(), *(field.item() if len(field) else 0 for field in changes[:4])
 
     def expire_all(self) -> None:
         _expire_all(self._states[0], self._entries, self._buckets)
@@ -392,15 +417,12 @@ class Join:
         return np.concatenate([self._entries["id"][held], self._entries["key"][held]])
 
     def _reserve(self, more: int) -> None:
-        if more > self._room:
-            used, free = int(self._states[0].used), int(self._entries[_FREE].number)
-            if (needed := used - free + 2 * more) > len(self._entries):
-                # Spare entries take no memory until they are used, and each move costs much.
-                most = 3 * self.max_pending + 4 * more + _QUEUES
-                self._entries = grown(self._entries[:used], max(min(_GROWTH * needed, most), used))
-                self._rehash()
-            self._room = len(self._entries) - used + free
-        self._room -= more
+        if (room := _room(self._states[0], self._entries)) < 2 * more:
+            # Spare entries take no memory until they are used, and each move costs much.
+            needed, most = self.size - room + 2 * more, 3 * self.max_pending + 4 * more + _QUEUES
+            size = max(min(_GROWTH * needed, most), self.used)
+            self._entries = grown(self._entries[: self.used], size)
+            self._rehash()
 
     def _rehash(self) -> None:
         self._buckets = np.zeros(2 ** len(self._entries).bit_length(), np.int32)
@@ -409,7 +431,7 @@ class Join:
     def _load(self, entries: Records) -> None:
         self._entries = np.concatenate([np.zeros(_QUEUES, _ENTRY), entries], dtype=_ENTRY)
         self._entries["older"][:_QUEUES] = self._entries["newer"][:_QUEUES] = range(_QUEUES)
-        self._states[0].used, self._room = len(self._entries), 0
+        self._states[0].used = len(self._entries)
         if len(entries):
             _enqueue_all(self._entries, len(self._entries))
             self._rehash()

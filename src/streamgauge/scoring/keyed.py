@@ -10,12 +10,24 @@ from numpy.typing import ArrayLike
 from streamgauge._arrays import Floats, Ints, check_lengths
 from streamgauge._errors import UsageError
 from streamgauge._keys import KeyTable, as_key, distinct
+from streamgauge._locking import Lock, exclusive
+from streamgauge._methods import (
+    DECLINED,
+    Ref,
+    compiled,
+    integer,
+    is_str_or_int,
+    new,
+    own_array,
+    slot_of,
+    value_under,
+)
 from streamgauge._times import as_time, as_times
 from streamgauge.scoring import over_keys
 from streamgauge.scoring.formulas import CELLS, METRICS
 from streamgauge.scoring.labels import as_pair, cell_of
 from streamgauge.scoring.recent import Recent
-from streamgauge.scoring.scorer import Scorer
+from streamgauge.scoring.scorer import Scorer, read_cell
 from streamgauge.scoring.tallies import FORMER, Totals, tally_for, with_former_keys
 from streamgauge.scoring.windows import cells_of
 
@@ -25,6 +37,18 @@ if TYPE_CHECKING:
 
 def _with_key_table(state: dict[str, Any]) -> dict[str, Any]:
     return with_former_keys(state) | {"keys": KeyTable.of(state["keys"]).to_saved()}
+
+
+def _update(
+    rows: Ref, tally: Ref, cells_at: int, key: Ref, y_true: Ref, y_pred: Ref, t: Ref
+) -> Ref:
+    found = value_under(rows, key) if is_str_or_int(key) else 0
+    row, cell = integer(found) if found else -1, read_cell(y_true, y_pred)
+    cells = own_array(slot_of(tally, cells_at), np.float64, (4,))
+    if cell < 0 or not 0 <= row < len(cells) - 1:
+        return DECLINED
+    cells[row + 1, cell] += 1.0
+    return new(None)
 
 
 class KeyedScorer:
@@ -42,6 +66,8 @@ class KeyedScorer:
     [('b', 0.0), ('a', 1.0)]
     """
 
+    __slots__ = ("__dict__", "__weakref__", "_rows", "_tally")
+
     UPGRADES = (_with_key_table,)
 
     def __init__(
@@ -52,16 +78,20 @@ class KeyedScorer:
         max_keys: int | None = None,
     ) -> None:
         self.window, self.half_life = window, half_life
-        self._tally, self._keys = tally_for(window, half_life), KeyTable(max_keys)
+        self._tally, self._lock = tally_for(window, half_life), Lock()
+        self._use(KeyTable(max_keys))
 
+    def _use(self, keys: KeyTable) -> None:
+        """Where neither events nor keys are forgotten, `update` only adds 1 in a key's row."""
+        self._keys = keys
+        self._rows = keys.rows if type(self._tally) is Totals and not keys.limit else None
+
+    @compiled(_update, "_rows", "_tally", constants=(vars(Totals)["_cells"],))
     def update(self, key: Hashable, y_true: Any, y_pred: Any, *, t: Any = None) -> None:
         """Count one event of `key`. A time window needs its time `t`."""
-        keys = self._keys
-        if type(self._tally) is Totals and type(key) is str and not keys.limit and key in keys:
-            self._tally.add_one(4 * keys[key] + cell_of(y_true, y_pred))
-        else:
-            self.enter(key, y_true, y_pred, t=t)
+        self.enter(key, y_true, y_pred, t=t)
 
+    @exclusive
     def enter(self, key: Hashable, y_true: Any, y_pred: Any, *, t: Any = None) -> tuple[int, int]:
         """`update`, with a receipt by which `relabel` can find the event."""
         key, tally, time = as_key(key, "key"), self._tally, 0
@@ -75,6 +105,7 @@ class KeyedScorer:
             tally.clear(np.array([row]))
         return row, tally.add_one(4 * row + cell, time)
 
+    @exclusive
     def relabel(self, receipt: tuple[int, int], y_true: Any, y_pred: Any) -> None:
         """Give the label `y_true` to an event that was entered with the other one.
 
@@ -85,6 +116,7 @@ class KeyedScorer:
             raise UsageError(f"{receipt!r} is no receipt of this scorer")
         self._tally.relabel(np.array([4 * row + cell_of(y_true, y_pred)]), np.array([number]))
 
+    @exclusive
     def update_many(
         self, keys: Any, y_true: ArrayLike, y_pred: ArrayLike, *, t: Any = None
     ) -> None:
@@ -99,6 +131,7 @@ class KeyedScorer:
         for stretch, rows in self._admit(names, places):
             self._tally.add(4 * rows + cells[stretch], None if times is None else times[stretch])
 
+    @exclusive
     def merge(self, other: "KeyedScorer") -> None:
         """Add the events of `other`. Neither may have a window or a half-life."""
         tally = self._tally
@@ -188,6 +221,7 @@ class KeyedScorer:
             self._tally.clear(cleared)
             yield stretch, rows
 
+    @exclusive
     def to_saved(self) -> dict[str, Any]:
         settings = {"window": self.window, "half_life": self.half_life}
         return {**settings, "keys": self._keys.to_saved(), **self._tally.dump()}
@@ -195,7 +229,7 @@ class KeyedScorer:
     @classmethod
     def from_saved(cls, state: dict[str, Any]) -> Self:
         scorer = cls(window=state["window"], half_life=state["half_life"])
-        scorer._keys = KeyTable.from_saved(state["keys"])
+        scorer._use(KeyTable.from_saved(state["keys"]))
         scorer._tally.reserve(len(scorer))
         scorer._tally.restore(state)
         return scorer

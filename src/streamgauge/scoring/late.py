@@ -9,6 +9,7 @@ import numpy as np
 from streamgauge._arrays import UNLABELLED
 from streamgauge._errors import UsageError
 from streamgauge._keys import KeyTable, as_key
+from streamgauge._locking import Lock, exclusive
 from streamgauge._times import as_datetime, as_time, check_clock
 from streamgauge.scoring import join
 from streamgauge.scoring.events import EventScorer
@@ -83,7 +84,7 @@ class LateLabels:
         self._timed = wait is not None or isinstance(self.scorer.window, timedelta)
         self._absolute: bool | None = None
         self._predictions: dict[int, _Prediction] = {}  # By entry.
-        self._counted = 0
+        self._counted, self._lock = 0, Lock()
         # The join knows ids and keys by serial numbers, which `_sweep` takes back.
         self._serials: dict[Hashable, int] = {}
         self._last_serial, self._sweep_at = 0, _FEW_NAMES
@@ -107,6 +108,7 @@ class LateLabels:
         return max(self._join.strays, self.scorer.strays)
 
     @property
+    @exclusive
     def event_wise(self) -> EventScorer:
         """Event recall and delay so far, with events in the order of their predictions."""
         return self._runs.pooled()
@@ -118,19 +120,22 @@ class LateLabels:
         key = as_key(key, "key") if keyed or key is not None else None
         if self._timed:
             time, absolute = as_time(t)
-            check_clock(self._absolute, absolute)
-            self._absolute = absolute
-        self._offer(id, key, UNLABELLED, (alarm, key if keyed else None, time, 0, 0))
+            self._absolute = check_clock(self._absolute, absolute)
+        with self._lock:
+            self._offer(id, key, UNLABELLED, (alarm, key if keyed else None, time, 0, 0))
 
     def label(self, id: Hashable, y_true: Any, *, key: Hashable = None) -> None:
         """Take event `id`'s label, or a new one. Where keys share ids, it needs its `key`."""
         id, key = as_key(id, "id"), None if key is None else as_key(key, "key")
-        self._offer(id, key, int(as_label(y_true, "y_true")), None)
+        with self._lock:
+            self._offer(id, key, int(as_label(y_true, "y_true")), None)
 
+    @exclusive
     def flush(self) -> None:
         """Let all that is still waiting expire, as at the end of a stream."""
         self._join.expire_all()
 
+    @exclusive
     def counts(self) -> dict[str, int]:
         """What became of the predictions and labels so far."""
         return self._join.counts()
@@ -146,7 +151,7 @@ class LateLabels:
     ) -> None:
         if len(self._serials) > self._sweep_at:
             self._sweep()
-        names = self._serial(id), 0, 0 if key is None else self._serial(key)
+        names = self._serial(id), 0 if key is None else self._serial(key)
         predicts, time = (0, 0) if prediction is None else (1, prediction[2] or 0)
         taken, entry, label, first, number = self._join.offer_one(*names, predicts, label, time)
         if prediction and taken:
@@ -193,6 +198,7 @@ class LateLabels:
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_saved, (self.to_saved(),)
 
+    @exclusive
     def to_saved(self) -> dict[str, Any]:
         self._sweep()
         settings = {name: getattr(self, name) for name in ("max_pending", "wait", "assume_normal")}

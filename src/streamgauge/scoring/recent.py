@@ -5,6 +5,8 @@ stragglers, which are older than an earlier event but still inside the window, p
 of a heap. When the clock changes its mind, the queue is counted again.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,18 @@ import numpy as np
 from streamgauge._arrays import Floats, Ints, grown
 from streamgauge._buffers import lent
 from streamgauge._jit import inline, kernel
+from streamgauge._locking import Lock
+from streamgauge._methods import (
+    DECLINED,
+    NO_INTEGER,
+    Ref,
+    compiled,
+    floats,
+    integer,
+    new,
+    number,
+    own_array,
+)
 from streamgauge._times import check_clock
 from streamgauge.scoring import clock, formulas
 from streamgauge.scoring.clock import NOWHERE, Record, Records, StreamClock
@@ -27,10 +41,10 @@ _MARKS = clock.record_type(
     "tail",
     "stragglers",
     "late",
+    "busy",  # Above 0 while a method is at work in Python, or without the GIL.
 )
 _BLOCK = 1 << 13
 _NO_CURVE = np.empty(0)
-_UNIT = np.float64(1).view(np.int64).item()  # A weight of 1, as a row holds it.
 
 
 @inline
@@ -168,22 +182,63 @@ def _relabel(
                 _tally(sums, born, queue, marks.first, row, 1)
 
 
+def _add_one(
+    queue_slot: Ref,
+    heap_slot: Ref,
+    marks_slot: Ref,
+    sums_slot: Ref,
+    born_slot: Ref,
+    time_slot: Ref,
+    states_at: int,
+    faces_at: int,
+    slot: Ref,
+    time: Ref,
+    weight: Ref,
+    cells: Ref,
+) -> Ref:
+    queue, heap = own_array(queue_slot, np.int64, (4,)), own_array(heap_slot, np.int64, ())
+    sums, born = own_array(sums_slot, np.float64, (3,)), own_array(born_slot, np.int64, ())
+    timed, states, faces = clock.arrays_of(time_slot, (states_at, faces_at))
+    marks, at, when, out = (
+        own_array(marks_slot, _MARKS, ()),
+        integer(slot),
+        integer(time),
+        floats(cells),
+    )
+    fits = timed and len(marks) == 1 and 0 <= at < len(sums) - 4 and when != NO_INTEGER
+    if not fits or marks[0].busy or marks[0].tail >= len(queue):
+        return DECLINED
+    row, bits = marks[0].tail, np.float64(number(weight)).view(np.int64)
+    queue[row, _TIME], queue[row, _SLOT], queue[row, _WEIGHT] = when, at + 4, bits
+    one: Any = np.int64(1)  # With a literal, Numba would compile `_advance` a second time.
+    _advance(queue, heap, marks, sums, born, states, faces, one, one, out[:0])
+    for cell in range(min(len(out), 4)):
+        out[cell] = sums[4 + cell, _SUM]
+    return new(marks[0].first + row)
+
+
 class Recent:
     """The events less than `span` older than the stream's time. Its callers validate.
 
     It has the methods of `tallies.Totals`, where they are described.
     """
 
+    __slots__ = ("__dict__", "_born", "_clock", "_heap", "_marks", "_queue", "_sums")
+
     def __init__(self, span: int) -> None:
-        self._span, self._clock = span, StreamClock(span)
+        self._span, self._clock, self._lock = span, StreamClock(span), Lock()
         self._absolute: bool | None = None
         self._queue: Ints = np.zeros((0, 4), np.int64)
         self._heap: Ints = np.zeros(0, np.int64)  # Rows of the queue.
         self._marks = np.zeros(1, _MARKS)
         self._sums: Floats = np.zeros((8, 3))
         self._born: Ints = np.zeros(2, np.int64)  # The number of the first event a key can have.
-        self._room = 0  # Rows past the tail.
-        self.events = 0  # So far, which is also the next one's receipt.
+
+    @property
+    def events(self) -> int:
+        """So far, which is also the next one's receipt."""
+        first, _, _, tail, *_ = self._marks.item()
+        return int(first + tail)
 
     @property
     def cells(self) -> Floats:
@@ -206,13 +261,14 @@ class Recent:
         return self._clock.newest if self.events else NOWHERE
 
     def set_clock(self, absolute: bool) -> None:
-        check_clock(self._absolute, absolute)
-        self._absolute = absolute
+        if absolute is not self._absolute:
+            self._absolute = check_clock(self._absolute, absolute)
 
     def reserve(self, keys: int) -> None:
         if keys >= len(self._born):
-            self._born = grown(self._born, keys + 1)
-            self._sums = grown(self._sums.reshape(-1, 12), len(self._born)).reshape(-1, 3)
+            with self._alone():
+                self._born = grown(self._born, keys + 1)
+                self._sums = grown(self._sums.reshape(-1, 12), len(self._born)).reshape(-1, 3)
 
     def add(self, slots: Any, times: Any) -> Ints:
         self.extend(slots, times)
@@ -222,25 +278,38 @@ class Recent:
         self, slots: Any, times: Any, weights: Any = 1.0, metric: int = 0, out: Floats = _NO_CURVE
     ) -> None:
         """`add` with no receipts. `out` takes key 0's `metric` after each event."""
-        for start in range(0, len(slots), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            new = self._append(len(slots[block]))
-            new[:, _TIME], new[:, _SLOT] = times[block], np.add(slots[block], 4)
-            new.view(np.float64)[:, _WEIGHT] = weights if type(weights) is float else weights[block]
-            state = self._queue, self._heap, self._marks, self._sums, self._born
-            _advance(*state, self._clock.states, self._clock.faces, len(new), metric, out[block])
-        self.events += len(slots)
+        with self._alone():
+            for start in range(0, len(slots), _BLOCK):
+                block = slice(start, start + _BLOCK)
+                rows = self._append(len(slots[block]))
+                rows[:, _TIME], rows[:, _SLOT] = times[block], np.add(slots[block], 4)
+                rows.view(np.float64)[:, _WEIGHT] = weights[block] if np.ndim(weights) else weights
+                state = self._queue, self._heap, self._marks, self._sums, self._born
+                _advance(
+                    *state, self._clock.states, self._clock.faces, len(rows), metric, out[block]
+                )
 
-    def add_one(self, slot: int, time: int, weight: float = 1.0) -> int:
-        bits = _UNIT if weight == 1.0 else np.float64(weight).view(np.int64)
-        self._append(1)[0] = time, 0, slot + 4, bits
-        state = self._queue, self._heap, self._marks, self._sums, self._born
-        _advance(*state, self._clock.states, self._clock.faces, 1, 0, _NO_CURVE)
-        self.events += 1
+    @compiled(
+        _add_one,
+        "_queue",
+        "_heap",
+        "_marks",
+        "_sums",
+        "_born",
+        "_clock",
+        constants=clock.SLOTS,
+        hold=False,
+    )
+    def add_one(self, slot: int, time: int, weight: float = 1.0, cells: Any = None) -> int:
+        """If given, `cells` takes key 0's counts in its first four places."""
+        self.extend([slot], [time], weight)
+        if cells is not None:
+            cells[:4] = self.cells[0]
         return self.events - 1
 
     def relabel(self, slots: Ints, receipts: Ints) -> None:
-        _relabel(self._queue, self._marks, self._sums, self._born, slots, receipts)
+        with self._alone():
+            _relabel(self._queue, self._marks, self._sums, self._born, slots, receipts)
 
     def move(self, age: int, cell: int) -> None:
         """Put one event in another cell. `age` is how many came after it."""
@@ -251,10 +320,21 @@ class Recent:
         sums[0] += sums[keys + 1].sum(axis=0)
         sums[keys + 1], self._born[keys + 1] = 0.0, self.events
 
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Other threads wait. The compiled `add_one` takes no lock, so it declines meanwhile."""
+        with self._lock:
+            marks = self._marks[0]
+            marks["busy"] += 1
+            try:
+                yield
+            finally:
+                marks["busy"] -= 1
+
     def _append(self, events: int) -> Ints:
         """The rows for that many more events."""
-        if events > self._room:
-            marks = self._marks[0]
+        marks = self._marks[0]
+        if marks["tail"] + events > len(self._queue):
             kept, held = int(marks.kept), self._queue[marks.kept : marks.tail]
             size = (len(held) + events) * 3 // 2 + 64
             self._heap[: marks.stragglers] -= kept
@@ -263,12 +343,9 @@ class Recent:
             else:
                 self._queue = grown(held, size * 9 // 8)
                 self._heap = grown(self._heap[: marks.stragglers], len(self._queue))
-            self._room = len(self._queue) - len(held)
             marks.first, marks.head = marks.first + kept, marks.head - kept
             marks.kept, marks.tail = 0, len(held)
-        tail = len(self._queue) - self._room
-        self._room -= events
-        return self._queue[tail : tail + events]
+        return self._queue[marks["tail"] :][:events]
 
     def dump(self) -> dict[str, Any]:
         marks = self._marks[0]
@@ -290,13 +367,13 @@ class Recent:
         self.reserve(len(state["born"]))
         self._born[1 : 1 + len(state["born"])] = state["born"]
         self._clock = StreamClock.from_saved(state["clock"])
-        self._absolute, self.events = state["absolute"], int(state["events"])
+        self._absolute, events = state["absolute"], int(state["events"])
         rows = self._append(len(state["times"]))
         rows[:, _TIME], rows[:, _PLACE] = state["times"], state["places"]
         rows[:, _SLOT] = checked_slots(state["slots"] + 4, len(self._born))
         rows.view(np.float64)[:, _WEIGHT] = state["weights"]
         marks = self._marks[0]
-        marks.first, marks.tail, marks.late = self.events - len(rows), len(rows), state["late"]
+        marks.first, marks.tail, marks.late = events - len(rows), len(rows), state["late"]
         _count_all(self._queue, self._heap, marks, self._sums, self._born)
 
 

@@ -22,9 +22,9 @@ from streamgauge._methods import (
     compiled,
     compiled_property,
     floats,
-    int32_rows,
     new,
     number,
+    own_array,
 )
 from streamgauge.scoring.labels import as_float, as_label, as_labels
 from streamgauge.scoring.windows import as_size
@@ -176,7 +176,7 @@ def _relabel(tree: Tree, scores: Floats, ages: Ints, truth: Bools) -> None:
 
 
 def _update(tree_slot: Ref, scores_slot: Ref, y_true: Ref, score: Ref) -> Ref:
-    tree, scores = int32_rows(tree_slot, _COLUMNS), floats(scores_slot)
+    tree, scores = own_array(tree_slot, np.int32, (_COLUMNS,)), floats(scores_slot)
     label, value = number(y_true), number(score)
     if not (_FIRST < len(tree) == len(scores) and (label == 0) | (label == 1)) or math.isnan(value):
         return DECLINED
@@ -185,7 +185,7 @@ def _update(tree_slot: Ref, scores_slot: Ref, y_true: Ref, score: Ref) -> Ref:
 
 
 def _read_value(tree_slot: Ref, scores_slot: Ref, _: int) -> Ref:
-    tree, scores = int32_rows(tree_slot, _COLUMNS), floats(scores_slot)
+    tree, scores = own_array(tree_slot, np.int32, (_COLUMNS,)), floats(scores_slot)
     return new(_value(tree, scores)) if _FIRST < len(tree) == len(scores) else DECLINED
 
 
@@ -226,7 +226,7 @@ class RollingAUC:
     def defined(self) -> bool:
         return bool(self._tree[self._tree[_TOP, _CHILD], _UNDER : _UNDER + 2].all())
 
-    @compiled(_update, "_tree", "_scores")
+    @compiled(_update, "_tree", "_scores", hold=False)
     def update(self, y_true: Any, score: Any) -> None:
         """Count one event. A higher score means more anomalous."""
         label, value = as_label(y_true, "y_true"), _as_score(score, "score")

@@ -12,7 +12,17 @@ from numpy.typing import ArrayLike
 from streamgauge._arrays import Floats
 from streamgauge._errors import DataError
 from streamgauge._jit import inline
-from streamgauge._methods import DECLINED, Ref, compiled, compiled_property, floats, new, number
+from streamgauge._methods import (
+    DECLINED,
+    Ref,
+    call_method,
+    compiled,
+    compiled_property,
+    floats,
+    new,
+    number,
+    release,
+)
 from streamgauge.scoring import formulas
 from streamgauge.scoring.formulas import CELLS, Counts
 from streamgauge.scoring.labels import as_weight, as_weights, cell_of
@@ -20,17 +30,31 @@ from streamgauge.scoring.windows import STATE_SIZE, counts_in, events_for, obser
 
 
 @inline
+def read_cell(y_true: Ref, y_pred: Ref) -> int:
+    """`cell_of` for a compiled method. It is -1 where that method must decline."""
+    truth, alarm = number(y_true), number(y_pred)
+    labelled = ((truth == 0) | (truth == 1)) & ((alarm == 0) | (alarm == 1))
+    return formulas.cell(truth, alarm) if labelled else -1
+
+
+@inline
 def _read_event(cells: Ref, y_true: Ref, y_pred: Ref, w: Ref) -> tuple[bool, Floats, int, float]:
     """Whether all is in order; and if so the state, the event's cell and its weight."""
-    state, truth, alarm, weight = floats(cells), number(y_true), number(y_pred), number(w)
-    labelled = ((truth == 0) | (truth == 1)) & ((alarm == 0) | (alarm == 1))
-    valid = labelled and 0 <= weight < math.inf and len(state) >= STATE_SIZE
-    return valid, state, formulas.cell(truth, alarm), weight
+    state, cell, weight = floats(cells), read_cell(y_true, y_pred), number(w)
+    return cell >= 0 and 0 <= weight < math.inf and len(state) >= STATE_SIZE, state, cell, weight
 
 
-def _update(cells: Ref, y_true: Ref, y_pred: Ref, w: Ref, t: Ref) -> Ref:
+def _update(cells: Ref, scored: Ref, add: Ref, y_true: Ref, y_pred: Ref, w: Ref, t: Ref) -> Ref:
     valid, state, cell, weight = _read_event(cells, y_true, y_pred, w)
-    return new(None) if valid and observe(state, cell, weight) else DECLINED
+    if not valid:
+        return DECLINED
+    if observe(state, cell, weight):
+        return new(None)
+    event = new(cell), new(weight), t  # A window of time, or of weights, has a queue to keep.
+    result = call_method(scored, add, event)
+    release(event[0])
+    release(event[1])
+    return result
 
 
 def _revert(cells: Ref, y_true: Ref, y_pred: Ref, w: Ref) -> Ref:
@@ -124,12 +148,12 @@ class Scorer:
         """How many events came to a time window with a time that proved wrong."""
         return self._scored.strays
 
-    @compiled(_update, "_cells")
+    @compiled(_update, "_cells", "_scored", constants=("add",), hold=False)
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0, t: Any = None) -> None:
         """Count one event, with weight `w`. Only a time window reads its time `t`."""
         self._scored.add(cell_of(y_true, y_pred), as_weight(w), t)
 
-    @compiled(_revert, "_cells")
+    @compiled(_revert, "_cells", hold=False)
     def revert(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
         """Take back an event that was counted with weight `w`."""
         self._scored.remove(cell_of(y_true, y_pred), as_weight(w))
@@ -161,7 +185,7 @@ class Scorer:
         """Add the events of `other`, which is left as it is. Neither may forget events."""
         self._scored.merge(other._scored)
 
-    @compiled(_metrics, "_cells")
+    @compiled(_metrics, "_cells", hold=False)
     def metrics(self) -> tuple[float, ...]:
         """Precision, recall, F1, FPR, accuracy, balanced accuracy and MCC: the quick way to all."""
         return formulas.all_metrics(counts_in(self._cells))

@@ -116,6 +116,8 @@ def _in_order(marks: Ints, pool: Bytes, window: int, slots: Ints) -> None:
 class Totals:
     """All of each key's events."""
 
+    __slots__ = ("__dict__", "_cells")
+
     late = strays = 0
     _MARKS = 2
 

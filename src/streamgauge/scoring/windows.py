@@ -229,8 +229,7 @@ class CountWindow(AllEvents):
 
     def add(self, cell: int, w: float, t: Any) -> None:
         if self._weighted is not None:
-            self._weighted.add_one(cell, self._weighted.events, w)
-            self.state[:4] = self._weighted.cells[0]
+            self._weighted.add_one(cell, self._weighted.events, w, self.state)
         elif not observe(self.state, cell, w):
             self._weigh([cell], w)
 
@@ -302,8 +301,7 @@ class TimeWindow(AllEvents):
     def add(self, cell: int, w: float, t: Any) -> None:
         time, absolute = as_time(t)
         self._recent.set_clock(absolute)
-        self._recent.add_one(cell, time, w)
-        self.state[:4] = self._recent.cells[0]
+        self._recent.add_one(cell, time, w, self.state)
 
     def add_many(self, y_true: ArrayLike, y_pred: ArrayLike, w: ArrayLike | None, t: Any) -> None:
         cells, (times, absolute) = cells_of(*as_pair(y_true, y_pred)), as_times(t)
