@@ -196,6 +196,19 @@ def test_missed_incidents_are_listed_and_a_later_row_amends(history, tmp_path):
     assert record["comparisons"][0]["metric"] == "event_f1"
 
 
+def test_with_tickets_a_grid_is_tuned_for_catching_incidents(tmp_path):
+    """At 0.9 one alarm catches each incident. At 0.4 all its rows alarm, and ten false ones."""
+    scores = [0.5] * 10 + [0.0] * 5 + [1.0] + [0.5] * 19
+    rows = [f"{host},{START + 60 * i},{x}" for host in "abc" for i, x in enumerate(scores)]
+    (tmp_path / "s.csv").write_text("\n".join(["host,time,score", *rows]))
+    (tmp_path / "t.csv").write_text(f"start,end\n{START + 60 * 15},{START + 60 * 34}")
+    options = "--key", "host", "--labels", tmp_path / "t.csv", "--grid", "threshold=0.4,0.9"
+    for more, metric, false_alarms in [((), "event_f1", 0), (("--tune-for", "f1"), "f1", 30)]:
+        record = record_of("score", tmp_path / "s.csv", *options, *more)
+        assert record["protocol"]["tuned_for"] == metric
+        assert record["results"][0]["pooled"]["fp"] == false_alarms
+
+
 def test_a_ticket_may_name_a_file(tmp_path):
     (tmp_path / "data").mkdir()
     for name in ("db", "web"):

@@ -19,6 +19,7 @@ from streamgauge._secrets import without_secrets
 from streamgauge.sources.live.named import LiveInput
 from streamgauge.sources.live.prometheus import Query
 from streamgauge.sources.live.prometheus.answers import as_table
+from tests.commands import record_of
 from tests.servers import RealPrometheus, until
 
 START, POINTS = 1_700_000_000, 12_000  # The server answers with at most 11,000.
@@ -72,6 +73,15 @@ def test_a_table_keeps_labels_as_text(server):
     rows = LiveInput(server.url, False, query=query).table(print).to_pylist()
     assert {row.pop("on") for row in rows} == {"2024-01-31", None}
     assert [row for row in rows if row["host"]] == EXPECTED[:200]
+
+
+def test_a_run_says_how_to_read_the_same_steps_again(server):
+    command = "run", server.url, "--query", "load", "--step", "10s"
+    first = record_of(*command, "--start", START - 500, "--end", START + 990)
+    (note,) = (note for note in first["notes"] if "same steps" in note)
+    assert note.endswith("--start 2023-11-14T22:13:20Z --end 2023-11-14T22:29:50Z.")
+    again = record_of(*command, *note.removesuffix(".").split()[-4:])
+    assert again["data"] == first["data"]
 
 
 def test_a_position_resumes_at_the_next_step(server):

@@ -207,6 +207,12 @@ def test_a_bad_table_is_refused_with_its_cause(saved, message, content):
         events(saved(content))
 
 
+@pytest.mark.parametrize("form", ["{}\r{}\r{}\r{}\r", "[{},\n{},\n{},\n{}]"], ids=["CR", "list"])
+def test_json_lines_saved_another_way_give_the_same_events(saved, form):
+    content = form.format(*map(json.dumps, TABLE.to_pylist()))
+    assert events(saved(content, "a.jsonl")) == (VALUES, LABELS)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -215,7 +221,7 @@ def test_a_bad_table_is_refused_with_its_cause(saved, message, content):
         ('{"value": 1, ', "line 3: not valid JSON"),
         ("[1, 0]", "line 3: each line must hold one JSON object"),
         ('{"a":' * 100_000, "line 3: not valid JSON"),
-        (" " * 3_000_000, "has a line of more than"),
+        (" " * 3_000_000, "line 3: longer than"),
     ],
     ids=range(6),
 )

@@ -47,7 +47,10 @@ Grid = Annotated[
         metavar="KEY=A:B[:STEP]", help="Settings to tune (also KEY=A,B,C), or `nab` or `yahoo`."
     ),
 ]
-TuneFor = Annotated[str | None, Option(metavar="METRIC", help="What to tune for.  [default: f1]")]
+TuneFor = Annotated[
+    str | None,
+    Option(metavar="METRIC", help="What to tune for.  [default: f1; event_f1 with tickets]"),
+]
 Tuning = Annotated[Choosing, Option(help="best-per-file adds the oracle beside the held-out row.")]
 
 

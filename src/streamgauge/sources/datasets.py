@@ -33,6 +33,7 @@ class Dataset:
     incidents: Mapping[str, Span] | None = None
     incidents_of: Mapping[str, Mapping[str, Span]] = field(default_factory=dict)
     from_tickets: bool = False  # Whether they are a table of tickets, and not NAB's windows.
+    period: tuple[float, float] | None = None  # The first and last time that a server gave.
 
 
 def open_dataset(
@@ -76,6 +77,7 @@ def queried(
     if not server.keys:
         raise UsageError("`run` takes a URL only of Prometheus, and --query only with such a URL")
     name, keys = " and ".join(server.query.expressions), () if columns.no_key else server.keys
+    rows = server.table(warn)
     table = TableSource(
         "query",
         Path("query"),
@@ -83,9 +85,10 @@ def queried(
         ("value", "time"),
         True,
         implied_keys=keys,
-        data=server.table(warn),
+        data=rows,
     )
-    return labelled(name, [table], labels)
+    period = rows["time"][0].as_py(), rows["time"][-1].as_py()
+    return replace(labelled(name, [table], labels), period=period)
 
 
 def labelled(name: str, tables: Sequence[TableSource], labels: Path | None) -> Dataset:

@@ -30,6 +30,10 @@ _OPENERS: dict[bytes, Callable[[Any], Any]] = {
 }
 
 
+class LongLine(DataError):
+    """The line after the last block is past the limit."""
+
+
 def name(path: Path) -> str:
     return "standard input" if path == STANDARD_INPUT else str(path)
 
@@ -60,7 +64,7 @@ def blocks(path: Path, advance: Callable[[int], None] = lambda _: None) -> Itera
                 block = block if b"\n" in block else block.replace(b"\r", b"\n")
                 end = block.rfind(b"\n") + 1
                 if len(rest) + (block.find(b"\n") if end else len(block)) > MAX_LINE:
-                    raise DataError(f"{name(path)} has a line of more than {MAX_LINE:,} bytes")
+                    raise LongLine(f"{name(path)} has a line of more than {MAX_LINE:,} bytes")
                 if end:
                     yield b"".join([rest, memoryview(block)[:end]])
                 rest = block[end:] if end else rest + block

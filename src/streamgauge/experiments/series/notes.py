@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from streamgauge._times import as_moment
 from streamgauge.engine.lanes import Alerting
 from streamgauge.engine.predictors import Carried
 from streamgauge.engine.sinks.conventions import about_mcc
@@ -20,6 +21,9 @@ def _some(names: Iterable[str], most: int) -> str:
 def about_reading(dataset: Dataset, readings: Sequence[Reading], train: object) -> Iterator[str]:
     """How the files were taken, where that was not plain from the command."""
     layouts = {s.name: reading.layout for s, reading in zip(dataset.sources, readings, strict=True)}
+    if dataset.period:
+        start, end = map(as_moment, dataset.period)
+        yield f"To read the same steps again, give --start {start} --end {end}."
     if keys := _some((k for one in layouts.values() if one.keys_found for k in one.columns.key), 5):
         yield f"Split into a stream for each {keys}; --key or --no-key overrules that."
     if unread := _some((name for layout in layouts.values() for name in layout.unread), 12):

@@ -92,6 +92,8 @@ def score_series(
     """Tune where there is a grid, then run every detector and both baselines over every stream."""
     dataset = contenders[0].dataset
     _check(contenders)
+    if dataset.from_tickets and not plan.tune_for:  # It leads there, so F1 would be another aim.
+        plan = replace(plan, tune_for="event_f1")
     columns, compared = _metrics(plan, dataset)
     measures = Measures(list(dict.fromkeys([*columns, *compared])), plan.buffer, plan.pa_k)
     if plan.alerts or dataset.from_tickets or not dataset.labelled:

@@ -29,7 +29,7 @@ from streamgauge.sources.live.json_shapes import (
 
 # A move is 256 * the next state + what to do on the way, so that move + byte is a table index.
 _NOTHING, _OPEN, _NAME, _NAMED, _VALUE, _COMMA, _CLOSE, _ODD, _LINE, _LINE_SURE = range(10)
-_UNSURE, _START, _NEXT_NAME, _NEXT_VALUE, _DONE = range(0, 5 * 256, 256)
+_UNSURE, _START, _NEXT_NAME, _DONE = range(0, 4 * 256, 256)
 _BRACE, _END_BRACE, _SPACE = b"{} "
 # A name's row: the object that it stands in, and the field or the object that it leads to, or -1.
 _LENGTH, _WITHIN, _FIELD, _OBJECT, _TEXT = range(5)
@@ -38,7 +38,7 @@ _DEEPEST = 60  # Open objects and arrays, each of which takes a bit of one numbe
 
 def _grammar() -> Ints:
     states: dict[str, int] = defaultdict(lambda: len(states))
-    states.update(unsure=0, start=1, name=2, value=3, done=4)
+    states.update(unsure=0, start=1, name=2, done=3)
     moves = np.zeros((64, 256), np.int64)
     moves[:, ord("\n")] = _START + _LINE
 

@@ -87,9 +87,12 @@ class JsonLines:
     def _blocks(self) -> Iterator[tuple[int, bytes]]:
         """Whole lines, a megabyte or so at a time, with the number of the first."""
         line = 1
-        for block in lines.blocks(self._path):
-            yield line, block
-            line += block.count(b"\n")
+        try:
+            for block in lines.blocks(self._path):
+                yield line, block
+                line += block.count(b"\n")
+        except lines.LongLine:
+            raise DataError(f"{self._path}, line {line}: longer than {MAX_LINE:,} bytes") from None
 
     def _parse(self, first: int, block: bytes) -> Iterator[dict[str, Any]]:
         for line, text in _filled(first, block):
