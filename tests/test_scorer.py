@@ -265,6 +265,25 @@ def test_curve_and_jit_equal_a_scorer_read_after_every_event(metric):
     assert sg.Scorer.from_state(state).to_dict() == scorer.to_dict()
 
 
+@pytest.mark.parametrize("window", [None, 1, 255, 256, 257, 700])
+def test_a_curve_holds_where_its_sums_rise_and_fall_fastest(window):
+    truth = np.repeat([True, False, True, True, False], 800)
+    alarms = np.repeat([True, False, False, True, True], 800)
+    for metric in METRICS:
+        scorer, expected = sg.Scorer(window=window), []
+        for event in zip(truth, alarms, strict=True):
+            scorer.update(*event)
+            expected.append(getattr(scorer, metric))
+        assert sg.curve(truth, alarms, metric, window=window).tolist() == expected
+
+
+@pytest.mark.parametrize("size", [1919, 1920, 1921, 20_000])
+def test_a_long_run_of_hits_overflows_no_sum(size):
+    scorer = sg.Scorer()
+    scorer.update_many(np.ones(size, bool), np.ones(size + 3, bool)[3:])
+    assert (scorer.tp, scorer.fp, scorer.fn, scorer.tn) == (size, 0, 0, 0)
+
+
 def test_compiled_code_refuses_what_would_write_out_of_bounds():
     update = numba.njit(lambda state, label: jit.update(state, label, 1))
     state = jit.new_state()

@@ -1,8 +1,7 @@
 """Counting a batch into the four cells at the speed of memory.
 
-A NumPy bool is a byte with one bit set and an Arrow bool is a bit, so one population count over
-64-bit words serves both, in place. Labels as pandas gives them, int64 or float64, are checked and
-counted in one pass.
+Bools are read in place, a 64-bit word at a time: eight of NumPy's, or 64 of Arrow's. Labels as
+pandas gives them, int64 or float64, are checked and counted in one pass.
 """
 
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from streamgauge.scoring.labels import as_labels
 _BLOCK = 1 << 22  # Events a call: it bounds the scratch memory for labels that are not bools.
 _PARALLEL_FROM = 1 << 24  # Below this many bytes, starting threads costs more than it saves.
 _FUSED_FROM = 1 << 14  # Fewer numbers than this do not repay a kernel for their pair of types.
+_STRETCH = 8 * 240  # Bools added up in words: under 256 words, and a multiple of any vector.
 _FUSED_TYPES = (np.int64, np.float64, np.bool_)
 
 _Sums = tuple[int, int, int]  # Hits, anomalies, alarms.
@@ -48,6 +48,32 @@ def _sum_bits(truth: NDArray[np.uint8], alarms: NDArray[np.uint8]) -> _Sums:
         t, p = np.uint64(truth[i]), np.uint64(alarms[i])
         hits, anomalies, raised = hits + _ones(t & p), anomalies + _ones(t), raised + _ones(p)
     return int(hits), int(anomalies), int(raised)
+
+
+@inline
+def _add_bytes(word: np.uint64) -> int:
+    u = np.uint64
+    pairs = (word & u(0x00FF00FF00FF00FF)) + ((word >> u(8)) & u(0x00FF00FF00FF00FF))
+    return int(np.int64(np.multiply(pairs, u(0x0001000100010001)) >> u(48)))
+
+
+@kernel
+def _sum_bools(truth: Bools, alarms: Bools) -> _Sums:
+    """As `_sum_bits`. Adding words adds their eight bytes apart, for as long as none overflows."""
+    whole = len(truth) // _STRETCH * _STRETCH
+    truth_words, alarm_words = truth[:whole].view(np.uint64), alarms[:whole].view(np.uint64)
+    hits = anomalies = raised = 0
+    for start in range(0, whole // 8, _STRETCH // 8):
+        both = true = alarmed = np.uint64(0)
+        for i in range(_STRETCH // 8):
+            t, p = truth_words[np.uint64(start + i)], alarm_words[np.uint64(start + i)]
+            both, true, alarmed = both + (t & p), true + t, alarmed + p
+        hits, anomalies = hits + _add_bytes(both), anomalies + _add_bytes(true)
+        raised += _add_bytes(alarmed)
+    for i in range(whole, len(truth)):
+        t, p = truth[np.uint64(i)], alarms[np.uint64(i)]
+        hits, anomalies, raised = hits + int(t & p), anomalies + int(t), raised + int(p)
+    return hits, anomalies, raised
 
 
 @kernel
@@ -91,7 +117,7 @@ def _numpy_sums(truth: NDArray[Any], alarms: NDArray[Any]) -> list[_Sums]:
                 return sums
         t = as_labels(truth[block], "y_true", block.start)
         p = as_labels(alarms[block], "y_pred", block.start)
-        return _sum_bits(t.view(np.uint8), p.view(np.uint8))
+        return _sum_bools(t, p)
 
     return _in_blocks(len(truth), sum_block, itemsize)
 

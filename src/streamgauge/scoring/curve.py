@@ -8,54 +8,65 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamgauge._arrays import check_lengths
+from streamgauge._arrays import Bools, Floats, check_lengths
 from streamgauge._errors import UsageError
-from streamgauge._jit import kernel
+from streamgauge._jit import inline, kernel
 from streamgauge._times import as_span, as_times
 from streamgauge.scoring import formulas
 from streamgauge.scoring.labels import as_pair
 from streamgauge.scoring.recent import Recent
 from streamgauge.scoring.windows import as_decay, as_size, cells_of, check_one_way, faded
 
+# Three running sums share a 32-bit number, in which a block of events cannot overflow their fields.
+_BLOCK, _BITS = 256, 10
 
-@functools.cache
-def _cumulative(metric: int) -> Callable[..., None]:
-    """One kernel a metric: choosing the formula inside the loop would double its cost."""
 
-    @kernel
-    def fill(truth: NDArray[np.bool_], alarms: NDArray[np.bool_], out: NDArray[np.float64]) -> None:
-        tp = anomalies = raised = 0
-        for i in range(len(truth)):
-            tp += truth[i] & alarms[i]
-            anomalies += truth[i]
-            raised += alarms[i]
-            fp, fn = raised - tp, anomalies - tp
-            counts = formulas.Counts(float(tp), float(fp), float(fn), float(i + 1 - raised - fn))
-            out[i] = formulas.by_position(metric, counts)
+@inline
+def _packed(truth: bool, alarm: bool) -> int:
+    """An event's part in the hits, the anomalies and the alarms."""
+    return int(truth & alarm) + (int(truth) << _BITS) + (int(alarm) << 2 * _BITS)
 
-    return fill
+
+@inline
+def _unpacked(sums: int) -> tuple[float, float, float]:
+    """The three fields, each less `_BLOCK`."""
+    mask = (1 << _BITS) - 1
+    hits, anomalies = np.int32(sums & mask), np.int32(sums >> _BITS & mask)
+    return (
+        float(hits) - _BLOCK,
+        float(anomalies) - _BLOCK,
+        float(np.int32(sums >> 2 * _BITS)) - _BLOCK,
+    )
 
 
 @functools.cache
 def _windowed(metric: int) -> Callable[..., None]:
+    """One kernel a metric: choosing the formula inside the loop would double its cost."""
+
     @kernel
-    def fill(
-        truth: NDArray[np.bool_], alarms: NDArray[np.bool_], window: int, out: NDArray[np.float64]
-    ) -> None:
-        tp = anomalies = raised = 0
-        for i in range(len(truth)):
-            tp, anomalies, raised = (
-                tp + (truth[i] & alarms[i]),
-                anomalies + truth[i],
-                raised + alarms[i],
-            )
-            if i >= window:
-                t, p = truth[np.uint64(i - window)], alarms[np.uint64(i - window)]
-                tp, anomalies, raised = tp - (t & p), anomalies - t, raised - p
-            fp, fn = raised - tp, anomalies - tp
-            tn = min(i + 1, window) - raised - fn
-            counts = formulas.Counts(float(tp), float(fp), float(fn), float(tn))
-            out[i] = formulas.by_position(metric, counts)
+    def fill(truth: Bools, alarms: Bools, window: int, out: Floats) -> None:
+        u = np.uint64  # An unsigned index needs no test for a sign.
+        changes, tp, anomalies, raised = np.empty(_BLOCK, np.int32), 0.0, 0.0, 0.0
+        for start in range(0, len(truth), _BLOCK):
+            size = min(len(truth) - start, _BLOCK)
+            for i in range(size):
+                changes[i] = _packed(truth[u(start + i)], alarms[u(start + i)])
+            for i in range(min(max(window - start, 0), size), size):
+                changes[u(i)] -= _packed(
+                    truth[u(start + i - window)], alarms[u(start + i - window)]
+                )
+            total = _BLOCK * _packed(True, True)  # So that no field falls below 0.
+            for i in range(size):  # The one loop that cannot be vectorised.
+                total += changes[i]
+                changes[i] = total
+            for i in range(size):
+                hits, true, alarmed = _unpacked(changes[i])
+                hits, true, alarmed = tp + hits, anomalies + true, raised + alarmed
+                tn = min(float(start) + np.int32(i + 1), float(window)) - alarmed - (true - hits)
+                counts = formulas.Counts(hits, alarmed - hits, true - hits, tn)
+                out[u(start + i)] = formulas.by_position(metric, counts)
+            hits, true, alarmed = _unpacked(total)
+            tp, anomalies, raised = tp + hits, anomalies + true, raised + alarmed
 
     return fill
 
@@ -101,5 +112,5 @@ def curve(
     elif half_life is not None:
         _fading(cells_of(truth, alarms), as_decay(half_life), position, out)
     else:
-        _cumulative(position)(truth, alarms, out)
+        _windowed(position)(truth, alarms, len(truth), out)
     return out
