@@ -18,6 +18,8 @@ THREADED = "HDFS, a raw line to its template id"
 SCORES = "HDFS, a raw line to scores, one thread"
 NAMES = "Lines that each hold a new name, to template ids"
 VARIED = "`novel`, a session among 20,000 varied ones"
+BY_LINE = "One message a call, to its template id"
+IN_BLOCKS = "We take lines in blocks, and Drain3 has only a call a line"
 ROUNDS = 7
 LINEAR = "HDFS, a raw line to scores, processor time at 11M lines"
 MEMORY = "HDFS, peak memory of `logs` on 11M lines"
@@ -86,9 +88,9 @@ def test_scores(measure, monkeypatch, sample):
 @pytest.mark.parametrize(
     ("work", "about"),
     [
-        (IDS, {"target": 20}),
-        (THREADED, {"differs": "Our threads, up to four, against one"}),
-        (SCORES, {"target": 10, "differs": "Drain3 only parses"}),
+        (IDS, {"target": 20, "differs": IN_BLOCKS}),
+        (THREADED, {"differs": f"{IN_BLOCKS}. Our threads, up to four, against one"}),
+        (SCORES, {"target": 10, "differs": f"{IN_BLOCKS}. It only parses"}),
     ],
 )
 def test_drain3(measure, drain3, sample, work, about):
@@ -111,7 +113,16 @@ def test_names(measure, request, size, peer):
     def parse():
         return list(map(miner(), lines)) if miner else Templates().parse(lines)
 
-    assert len(measure(NAMES, parse, events=len(lines), peer=peer)) == len(lines)
+    about = {"peer": peer, "differs": IN_BLOCKS} if peer else {}
+    assert len(measure(NAMES, parse, events=len(lines), **about)) == len(lines)
+
+
+@pytest.mark.parametrize("peer", [None, "Drain3"])
+def test_one_message_a_call(measure, request, sample, peer):
+    messages = [line.partition(": ")[2] for line in sample[0].read_text().splitlines()[:10_000]]
+    miner = request.getfixturevalue("drain3") if peer else lambda: Templates().parse
+    ids = measure(BY_LINE, lambda: list(map(miner(), messages)), events=len(messages), peer=peer)
+    assert len(ids) == len(messages)
 
 
 @pytest.mark.parametrize(("count", "baseline"), [(20_000, None), (2_000, "ourselves, on 2,000")])

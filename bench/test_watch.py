@@ -63,9 +63,12 @@ def test_backlog(measure, backlog):
 def test_backlog_river(measure, backlog):
     _, path, events = backlog
     run, peer = [sys.executable, "-c", PEER, path], "`json.loads` and a dict of River `F1`"
-    out = measure(
-        BACKLOG, lambda: subprocess.check_output(run), events=events, peer=peer, target=8, rounds=2
-    )
+    about = {
+        "peer": peer,
+        "target": 8,
+        "differs": "Our batches, on two threads, against single events",
+    }
+    out = measure(BACKLOG, lambda: subprocess.check_output(run), events=events, rounds=2, **about)
     assert int(out) == events
 
 

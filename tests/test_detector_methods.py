@@ -18,7 +18,7 @@ from numba import njit
 import streamgauge as sg
 from streamgauge import river as sgr
 from streamgauge._jit import COMPILING
-from streamgauge.detectors import BY_NAME, Detector, Gaussian, HalfSpaceTrees, Keyed, Novelty
+from streamgauge.detectors import BY_NAME, Detector, Gaussian, HalfSpaceTrees, Keyed, Novelty, base
 
 VALUES = np.random.default_rng(0).integers(0, 50, 700).astype(float)
 compiling = pytest.mark.skipif(not COMPILING, reason="needs Numba's compiler")
@@ -131,6 +131,72 @@ def test_both_halves_go_through_a_subclasss_step():
     for x in VALUES[:9].tolist():
         assert doubled.score_one(x) == plain.step(2 * x)[0]
         doubled.learn_one(x)
+
+
+def test_a_step_from_a_mixin_is_used_in_a_river_detector_too():
+    class Loud:
+        def step(self, x, learn=True):
+            return 100.0, True
+
+    class Mixed(Loud, Gaussian):
+        pass
+
+    model = sgr.Gaussian()
+    model.learn_one({"a": 1.0})
+    model.detector = Mixed()
+    model.detector.run([1.0])
+    assert Mixed().score_one(1.0) == model.score_one({"a": 1.0}) == 100
+
+
+def test_a_subclass_is_set_up_once_and_keeps_its_own_fields():
+    @dataclass(eq=False)
+    class Hourly(Gaussian):
+        __slots__ = ("log",)
+        name: str = "disk"
+
+        def __post_init__(self):
+            self.window, self.log = 60 * self.window, []
+            super().__post_init__()
+
+    detector = Hourly(window=2)
+    detector.log.append("made")
+    detector.score_one(1.0), detector.learn_one(1.0)
+    detector.name, detector.threshold = "net", 4
+    twin = copy.deepcopy(detector)
+    assert (twin.window, twin.log, twin.name, twin.threshold) == (120, ["made"], "net", 4)
+
+
+def test_a_subclass_may_have_a_constructor_of_its_own():
+    class Short(Gaussian):
+        def __init__(self):
+            super().__init__(window=2)
+
+    detector = Short()
+    assert detector.score_one(1.0) == 0
+    detector.run([1.0, 2.0])
+    detector.threshold = 100
+    assert not detector.step(9.0)[1]
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_a_pickle_of_any_protocol_goes_on(protocol):
+    detector = Gaussian(window=2)
+    detector.run([1.0, 2.0])
+    assert pickle.loads(pickle.dumps(detector, protocol)).step(9.0) == detector.step(9.0)
+
+
+def test_a_signal_handler_may_score_during_a_batch(monkeypatch):
+    detector, scores, scan = Gaussian(window=2), [], base.scan
+
+    def scan_and_be_interrupted(*arguments):
+        monkeypatch.undo()
+        found = scan(*arguments)
+        scores.append(detector.score_one(9.0))
+        return found
+
+    monkeypatch.setattr(base, "scan", scan_and_be_interrupted)
+    detector.run([1.0, 2.0])
+    assert scores == [detector.score_one(9.0)]
 
 
 def test_a_river_detector_goes_through_its_detectors_own_methods():

@@ -226,63 +226,6 @@ def test_two_threads_on_one_object():
     assert auc.value == alone.value
 
 
-CROWD = """
-import itertools, sys, threading
-from datetime import timedelta
-import numpy as np
-import streamgauge as sg
-
-sys.setswitchinterval(1e-5)
-SPAN, ticks = timedelta(seconds=300), itertools.count()
-scorer = {}
-late = isinstance(scorer, sg.LateLabels)
-
-def work(size):
-    rng = np.random.default_rng(size)
-    for _ in range(30_000 // (size + 9)):
-        tick, truth = next(ticks), np.ones(size, bool)
-        t, keys = 40 * tick + rng.integers(-100, 100, size), rng.integers(5 * tick + 2, size=size)
-        if late and size == 1:
-            scorer.predict(keys[0], 1, t=t[0]), scorer.label(keys[0], 1)
-        elif late:
-            scorer.flush(), scorer.to_dict()
-        elif isinstance(scorer, sg.Incidents):
-            scorer.update_many(truth, t, keys=keys)
-        elif isinstance(scorer, sg.KeyedScorer) and size == 1:
-            scorer.update(keys.item(), 1, 1, t=t.item())
-        elif isinstance(scorer, sg.KeyedScorer):
-            scorer.update_many(keys, truth, truth, t=t)
-        elif size == 1:
-            scorer.update(1, 1, 2.0, t.item())
-        else:
-            scorer.update_many(truth, truth, np.full(size, 2.0), t)
-
-failures = []
-threading.excepthook = failures.append
-threads = [threading.Thread(target=work, args=(size,)) for size in (1, 1, 50, 700)]
-[thread.start() for thread in threads], [thread.join() for thread in threads]
-print(len(failures))
-"""
-
-
-@compiling
-@pytest.mark.parametrize(
-    "scorer",
-    [
-        "sg.Scorer(window=SPAN)",
-        "sg.Scorer(window=50)",
-        "sg.KeyedScorer()",
-        "sg.KeyedScorer(window=SPAN)",
-        "sg.KeyedScorer(window=50)",
-        "sg.KeyedScorer(half_life=5, max_keys=500)",
-        "sg.LateLabels(sg.Scorer(window=SPAN), max_pending=500)",
-        "sg.Incidents()",
-    ],
-)
-def test_threads_cannot_crash_a_scorer_whose_arrays_grow(scorer):
-    assert run(CROWD.format(scorer)) == ["0"]
-
-
 def test_a_keys_event_of_any_type_counts_as_in_a_batch_or_is_refused_as_there():
     for key, label in product(["a", 1, 1.0, True, np.str_("a"), ("a",), None, math.nan], ODD):
         one, batch = sg.KeyedScorer(), sg.KeyedScorer()

@@ -18,3 +18,14 @@ def require(module: str, extra: str, purpose: str) -> None:
             f"{purpose} needs the {extra} extra; in the streamgauge checkout, run: "
             f'pip install ".[{extra}]"'
         )
+
+
+def interruption_or(error: BaseException) -> BaseException:
+    """The Ctrl-C behind `error`, or else `error`.
+
+    One that comes as a kernel hands back its arrays is raised by Numba as a `SystemError`.
+    """
+    cause: BaseException | None = error
+    while isinstance(cause, SystemError):
+        cause = cause.__cause__
+    return cause if isinstance(cause, KeyboardInterrupt | SystemExit) else error

@@ -201,9 +201,9 @@ class KeyTable:
         elif len(places):
             row_of[new] = np.arange(len(self), len(self) + len(new))
             added = names if len(new) == len(names) else [names[place] for place in new.tolist()]
-            self.rows.update(zip(added, count(len(self))))
-            self.names += added
-            rows, self._seen = row_of.take(places), grown(self._seen, len(self))
+            rows, self._seen = row_of.take(places), grown(self._seen, len(self) + len(added))
+            self.rows |= dict(zip(added, count(len(self))))
+            self.names += added  # With no call since the last line, Ctrl-C cannot part the two.
             self.touch(rows)
             yield slice(0, len(rows)), rows, new[:0]
 
@@ -258,7 +258,7 @@ class KeyTable:
             self.names[row] = key
             self.dropped += 1
         else:
-            self.names.append(key)
+            self.names += [key]
         self.rows[key] = row
 
     def to_saved(self) -> dict[str, Any]:

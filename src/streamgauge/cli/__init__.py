@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from streamgauge import __version__
-from streamgauge._errors import DataError, UsageError
+from streamgauge._errors import DataError, UsageError, interruption_or
 from streamgauge._secrets import without_secrets
 from streamgauge.cli import augment, cases, logs, series, watch
 from streamgauge.cli.options import DiscreetGroup, StrictCommand
@@ -58,6 +58,10 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app()
+    except SystemError as error:
+        if isinstance(interruption_or(error), KeyboardInterrupt):
+            sys.exit(130)
+        raise
     except (DataError, UsageError, OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.strerror:
             where = f"{os.fsdecode(error.filename)}: " if error.filename else ""

@@ -1,18 +1,20 @@
 """The contract that every detector keeps: parameters, a state in one flat buffer, and a kernel."""
 
+import copy
 import dataclasses
+import functools
 import math
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamgauge._arrays import Bools, Floats, as_array
 from streamgauge._errors import DataError, UsageError
+from streamgauge._guarded import Guarded, exclusive
 from streamgauge._methods import compiled
 from streamgauge.detectors import one_event
 from streamgauge.detectors.calling import MAX_CAUSES, PEEK, STEP, Causes, Program, drive
@@ -37,7 +39,7 @@ class Explanation(NamedTuple):
 
 
 @dataclass(eq=False)
-class Detector:
+class Detector(Guarded):
     """A causal detector: it scores each event, then learns from it.
 
     A missing value (NaN, an infinity or a masked one) scores 0, raises no alarm and teaches
@@ -54,7 +56,7 @@ class Detector:
     `state` must stay as it is.
     """
 
-    __slots__ = ("_desk", "_lock", "_program", "_state", "_width")
+    __slots__ = ("_desk", "_edited", "_program", "_state", "_width")
 
     multivariate: ClassVar[bool] = False
     kernel: ClassVar[Callable[..., None]]
@@ -67,14 +69,15 @@ class Detector:
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
-        self._width, self._state, self._lock = 0, np.zeros(0), threading.Lock()
+        self._width, self._state, self._edited = 0, np.zeros(0), False
         self._desk = self._program = None
         return self
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Where a subclass has its own `step`, the two halves must go through that."""
         super().__init_subclass__(**kwargs)
-        if "step" in vars(cls):
+        cls.__post_init__ = _noting_the_check(cls.__post_init__)  # type: ignore[method-assign]
+        if cls.step is not Detector.step:
             for name, half in (("score_one", _score_by_step), ("learn_one", _learn_by_step)):
                 if getattr(cls, name) is getattr(Detector, name):
                     setattr(cls, name, half)
@@ -83,21 +86,29 @@ class Detector:
         """A subclass checks its parameters here."""
         self._width: int
         self._state: Floats
-        self._lock: threading.Lock
+        self._edited: bool  # Whether a parameter has been set since that check.
         self._program: Program | None
         self._desk: Floats | None
 
     def __setattr__(self, name: str, value: Any) -> None:
         """The kernel has a copy of the parameters, and the state was laid out by them."""
-        if name in self.__dataclass_fields__ and self._width:
-            if name not in self.alarm_settings:
-                raise UsageError(f"{name} cannot change once a detector has learnt; make a new one")
-            value = getattr(dataclasses.replace(self, **{name: value}), name)
-            with self._lock:
-                self._desk = self._program = None  # In this order, as the desk points into it.
-                object.__setattr__(self, name, value)
-        else:
+        if name not in self.__dataclass_fields__:
             object.__setattr__(self, name, value)
+            return
+        with self._lock:
+            if self._width and name in _kernels_fields(type(self)):
+                if name not in self.alarm_settings:
+                    raise UsageError(
+                        f"{name} cannot change once a detector has learnt; make a new one"
+                    )
+                trial = copy.copy(self)
+                trial._width = 0
+                setattr(trial, name, value)
+                trial.__post_init__()
+                value = getattr(trial, name)
+                self._desk = self._program = None  # In this order, as the desk points into it.
+            object.__setattr__(self, name, value)
+            self._edited = True
 
     def new_state(self, width: int) -> Floats:
         """A flat float64 buffer for all that will be learnt from events of `width` columns."""
@@ -152,28 +163,29 @@ class Detector:
         score, alarm = self._scan(self.as_events(one_row(x), self._width), None, learn)
         return score.item(), alarm.item()
 
+    @exclusive
     def _scan(self, events: Floats, causes: Causes | None, learn: int) -> Detection:
         check_causes(causes, len(events))
-        with self._lock:
-            if not self._width:
-                if not any_present(events):
-                    return nothing_found(len(events))
-                if not learn:
-                    return dataclasses.replace(self)._scan(events, causes, STEP)
-                self.__post_init__()  # A parameter may have been set since.
-                self._state, self._width = self.fresh_state(events.shape[1]), events.shape[1]
-            check_width(events, self._width)  # Another thread may have just fixed it.
-            if self._program is None:
-                self._program = self.program(self._width)
-            if len(events) == 1 and self._desk is None:
-                self._desk = one_event.new_desk(self._program, self._state, self._width)
-            # The kernel releases the GIL. With no desk, other threads' events wait for the lock.
-            desk, self._desk = self._desk, None
-            try:
-                return scan(self._program, self._state, events, causes, learn)
-            finally:
-                one_event.forget_event(desk)
-                self._desk = desk
+        if not self._width:
+            if not any_present(events):
+                return nothing_found(len(events))
+            if self._edited:
+                self.__post_init__()
+            width = events.shape[1]
+            if not learn:
+                return scan(self.program(width), self.fresh_state(width), events, causes, STEP)
+            self._state, self._width = self.fresh_state(width), width
+        check_width(events, self._width)  # Another thread may have just fixed it.
+        program = self._program = self._program or self.program(self._width)
+        if len(events) == 1 and self._desk is None:
+            self._desk = one_event.new_desk(program, self._state, self._width)
+        # The kernel releases the GIL. With no desk, other threads' events wait for the lock.
+        desk, self._desk = self._desk, None
+        try:
+            return scan(program, self._state, events, causes, learn)
+        finally:
+            one_event.forget_event(desk)
+            self._desk = desk if program is self._program else None
 
     def as_events(self, values: ArrayLike, width: int = 0) -> Floats:
         """`values` as a read-only array of shape (n, d), where d must be `width` if that is set."""
@@ -234,17 +246,26 @@ class Detector:
             self._width = width
         return self
 
+    def __copy__(self) -> Self:
+        """A copy learns by itself. It shares only what a subclass has added."""
+        twin = type(self).__new__(type(self))
+        twin.__setstate__(self.__getstate__())
+        return twin
+
+    @exclusive
     def __getstate__(self) -> dict[str, Any]:
-        """A copy shares nothing that a kernel writes to."""
-        return vars(self) | {"_state": self._state.copy(), "_width": self._width}
+        attributes, slots = cast(Any, object.__getstate__(self))
+        # The compiled methods take no lock, but they wait for the GIL, which `tobytes` keeps.
+        state = np.frombuffer(bytearray(self._state.tobytes()))
+        own = {name: slots[name] for name in slots.keys() - {"_desk", "_lock", "_program"}}
+        return (attributes or {}) | dict(sorted(own.items())) | {"_state": state}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         if "_state" not in attributes or "_width" not in attributes:  # It would start afresh.
             raise DataError(
                 "another release made this pickle; write it with sg.save under that one"
             )
-        for name, value in attributes.items():
-            object.__setattr__(self, name, value)
+        super().__setstate__(attributes)
 
     def _whole(self, name: str, low: int, high: int = 2**63 - 1) -> None:
         """Check that parameter `name` is a whole number in [low, high]."""
@@ -264,6 +285,22 @@ class Detector:
             bounds = f"from {low} to {high}" if high < math.inf else f"of {low} or more"
             raise UsageError(f"{name} must be a number {bounds}, not {value!r}")
         setattr(self, name, float(value))
+
+
+def _noting_the_check(check: Callable[..., None]) -> Any:
+    @functools.wraps(check)
+    def __post_init__(self: Detector, *args: Any) -> None:
+        check(self, *args)
+        self._edited = False
+
+    return __post_init__
+
+
+def _kernels_fields(cls: Any) -> frozenset[str]:
+    """The fields that a kernel or its buffers may read: not those that a subclass merely adds."""
+    makers = (c for c in cls.__mro__ if vars(c).keys() & {"kernel", "new_state", "new_tables"})
+    maker = next(makers)
+    return frozenset((maker if issubclass(maker, Detector) else cls).__dataclass_fields__)
 
 
 def _score_by_step(self: Detector, x: Any) -> float:

@@ -1,11 +1,9 @@
 """A detector for each of many keys, with all their states in a few large arrays."""
 
-import copy
-import threading
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +12,7 @@ from numpy.typing import ArrayLike
 from streamgauge._arrays import Bools, Floats, Ints, check_lengths, grown
 from streamgauge._buffers import array_at, lent, prefetch, present
 from streamgauge._errors import DataError, UsageError
+from streamgauge._guarded import Guarded, exclusive
 from streamgauge._jit import THREADS, brief, kernel
 from streamgauge._keys import NO_ROW, KeyTable, as_key, distinct
 from streamgauge.detectors import base
@@ -113,7 +112,7 @@ def _step(handle: Handle, address: int, size: int, event: Floats) -> tuple[float
     return float(score[0]), bool(alarm[0])
 
 
-class Bank:
+class Bank(Guarded):
     """Fresh detectors with the parameters of `detector`, numbered from 0 by their rows.
 
     >>> from streamgauge.detectors import Gaussian
@@ -134,7 +133,6 @@ class Bank:
         self._addresses = np.zeros(0, np.int64)  # Of each row, spare or not.
         self._rows = 0
         self._counts = np.zeros(0, np.int64)  # Scratch for `_group`.
-        self._lock = threading.RLock()  # Kernels release the GIL, and two on one row could derail.
         self._pace = 0.0  # Seconds an event, in the last mixed batch.
 
     def __len__(self) -> int:
@@ -161,12 +159,10 @@ class Bank:
             self._rows = len(detectors)
         return self
 
+    @exclusive
     def run(self, rows: ArrayLike, values: ArrayLike, causes: Causes | None = None) -> Detection:
         """As `Detector.run`, where event i goes to the detector of `rows[i]`."""
-        with self._lock:
-            return self._run(_as_rows(rows), self.detector.as_events(values, self._width), causes)
-
-    def _run(self, places: Ints, events: Floats, causes: Causes | None) -> Detection:
+        places, events = _as_rows(rows), self.detector.as_events(values, self._width)
         check_lengths(rows=len(places), values=len(events))
         base.check_causes(causes, len(events))
         if not len(events) or not (self._width or base.any_present(events)):
@@ -253,21 +249,26 @@ class Bank:
 
     def _add(self, block: Floats) -> None:
         addresses = block.ctypes.data + np.arange(len(block)) * block[0].nbytes
-        self._blocks.append(block)
-        self._addresses = np.concatenate([self._addresses, addresses])
-        self._counts = grown(self._counts, len(self._addresses))
+        addresses = np.concatenate([self._addresses, addresses])
+        counts = grown(self._counts, len(addresses))
+        self._blocks, self._addresses, self._counts = [*self._blocks, block], addresses, counts
 
     def _grow(self, rows: int) -> None:
         room = len(self._addresses)
         if rows > room:  # Spare rows are not touched, so they take no memory yet.
             self._add(np.empty((max(rows - room, room // 2), len(self._fresh))))
         if rows > self._rows:
-            new, self._rows = np.arange(self._rows, rows), rows
-            self.reset(new)
+            for block, first in self._firsts():
+                block[max(self._rows - first, 0) : max(rows - first, 0)] = self._fresh
+            self._rows = rows
+
+    def _firsts(self) -> Iterator[tuple[Floats, int]]:
+        """Each block, and the number of its first row."""
+        return zip(self._blocks, accumulate(map(len, self._blocks), initial=0), strict=False)
 
     def _used_blocks(self) -> list[Floats]:
-        spare = len(self._addresses) - self._rows
-        return [*self._blocks[:-1], *(last[: len(last) - spare] for last in self._blocks[-1:])]
+        rows = self._rows
+        return [block[: rows - first] for block, first in self._firsts() if first < rows]
 
     def to_saved(self) -> dict[str, Any]:
         return {
@@ -287,14 +288,13 @@ class Bank:
         self._rows = len(self._addresses)
         return self
 
+    @exclusive
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_saved, (self.to_saved(),)
-
-    def __copy__(self) -> Self:
-        return copy.deepcopy(self)
+        blocks = [block.copy() for block in self._used_blocks()]
+        return self.from_saved, (self.to_saved() | {"blocks": blocks},)
 
 
-class Keyed:
+class Keyed(Guarded):
     """A detector for each key, such as a host, with the parameters of `detector`.
 
     Past `max_keys`, a new key takes the place of the one that has been idle longest. If that one
@@ -308,9 +308,9 @@ class Keyed:
     (True, False)
     """
 
+    @exclusive
     def __init__(self, detector: Detector, max_keys: int | None = 100_000) -> None:
         self._bank, self._keys = Bank(detector), KeyTable(max_keys)
-        self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -367,6 +367,7 @@ class Keyed:
                 self._bank.reset([row])
             return self._bank.step(row, event)
 
+    @exclusive
     def to_saved(self) -> dict[str, Any]:
         return {"bank": self._bank, "keys": self._keys.to_saved()}
 
@@ -378,9 +379,6 @@ class Keyed:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_saved, (self.to_saved(),)
-
-    def __copy__(self) -> Self:
-        return copy.deepcopy(self)
 
 
 def _as_rows(rows: ArrayLike) -> Ints:

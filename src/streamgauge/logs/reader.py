@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
-from streamgauge._arrays import Bools, Labels
+from streamgauge._arrays import Bools, Ints, Labels
 from streamgauge._errors import UsageError
+from streamgauge._guarded import Guarded, exclusive
 from streamgauge._jit import THREADS
 from streamgauge._times import milliseconds
 from streamgauge.logs.grouping.by_key import with_running_time
@@ -69,7 +70,7 @@ def _with_strays(state: dict[str, Any]) -> dict[str, Any]:
     return state | {"counts": counts, "open": {"rule": rule, "filter": StrayFilter(0).dump()}}
 
 
-class LogReader:
+class LogReader(Guarded):
     """Turns a log into sessions as its lines arrive.
 
     `format` is a name or a pattern such as "<Date> <Time> <Level> <Content>". Sessions are the
@@ -86,6 +87,7 @@ class LogReader:
 
     UPGRADES = (_with_entries, _with_strays)
 
+    @exclusive
     def __init__(self, format: str | ReadingOptions, **keywords: Unpack[ReadingKeywords]) -> None:
         options = self._options = ReadingOptions.of(format, **keywords)
         self.format = format_of(options.format or "")
@@ -101,7 +103,7 @@ class LogReader:
                 "sessions by time need a <Timestamp>, or a <Date> or <Time>, in the format"
             )
         self._clock = LogClock(options.time_format or self.format.time_format)
-        self._joiner = EntryJoiner(lambda lines: self.layout.cut(lines).rows)
+        self._joiner = EntryJoiner(self._entry_rows)
         self._counts = dict.fromkeys(LINE_COUNTS, 0)
         self._heard = time.monotonic()
         self.unfit: list[int] = []  # The numbers of the latest lines that did not fit.
@@ -112,6 +114,7 @@ class LogReader:
         lines = self._counts["lines"] + self._joiner.waiting
         return self._counts | {"lines": lines} | self.grouper.counts
 
+    @exclusive
     def feed(self, lines: Iterable[str] | str | bytes) -> Sessions:
         """Take in whole lines, as a list or as one text, and return the sessions that closed.
 
@@ -151,10 +154,14 @@ class LogReader:
             while ahead:
                 yield self._absorb(ahead.popleft().result())
 
+    @exclusive
     def close(self) -> Sessions:
         """The sessions that are still open, now that the log has ended."""
         flushed, rest = self._flush(), self.grouper.close()
         return Sessions.concat([*flushed, rest]) if flushed else rest
+
+    def _entry_rows(self, lines: Spans) -> Ints:
+        return self.layout.cut(lines).rows
 
     def _wait(self, seconds: float) -> Sessions:
         flushed = self._flush() if seconds >= _PATIENCE else []
@@ -177,6 +184,7 @@ class LogReader:
             mentions = self._finder.find(lines.take(entries.rows))
         return _ScannedBlock(entries, self.templates.scan(entries.content), labels, mentions)
 
+    @exclusive
     def _absorb(self, block: _ScannedBlock) -> Sessions:
         entries, before = block.entries, self._counts["lines"]
         numbers, times = entries.numbers(before), np.zeros(len(entries.rows), np.int64)

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from streamgauge._arrays import check_lengths, grown
 from streamgauge._errors import DataError
+from streamgauge._guarded import Guarded, exclusive
 from streamgauge._keys import Keys, as_key, distinct
-from streamgauge._locking import Lock, exclusive
 from streamgauge._times import as_moment, as_span, as_time, as_times, check_clock
 from streamgauge.scoring import sweep
 from streamgauge.scoring.alerts import Alerter, Cooldown, number
@@ -86,7 +86,7 @@ def figures(
     }
 
 
-class Incidents:
+class Incidents(Guarded):
     """How many incidents a detector catches, how soon, and for how many false alerts.
 
     A ticket corrects the figures if it is filed within `wait` of its start, in event time. An alert
@@ -102,6 +102,7 @@ class Incidents:
     (1, 30.0, 1, 1.0)
     """
 
+    @exclusive
     def __init__(self, *, cooldown: int | timedelta | None = None, wait: timedelta = WAIT) -> None:
         self.cooldown, self.wait = cooldown, wait
         self.scorer = Scorer()  # The confusion matrix of all events.
@@ -109,7 +110,6 @@ class Incidents:
         self._alerter = Alerter(Cooldown.of(cooldown))
         self._keys, self._sizes = Keys(), np.zeros(0, np.int64)
         self._absolute: bool | None = None
-        self._lock = Lock()
 
     def file(
         self, start: Any, end: Any = None, *, key: Hashable = None, id: Hashable = None

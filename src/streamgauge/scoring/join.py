@@ -351,6 +351,7 @@ class Join:
         )
         self._clock = StreamClock(state.wait + 1)
         self._entries: Records
+        self._buckets: Any
         self._load(np.zeros(0, _ENTRY))
 
     @property
@@ -420,13 +421,14 @@ class Join:
         if (room := _room(self._states[0], self._entries)) < 2 * more:
             # Spare entries take no memory until they are used, and each move costs much.
             needed, most = self.size - room + 2 * more, 3 * self.max_pending + 4 * more + _QUEUES
-            size = max(min(_GROWTH * needed, most), self.used)
-            self._entries = grown(self._entries[: self.used], size)
-            self._rehash()
+            size = max(min(_GROWTH * needed, most), needed, self.used)
+            self._adopt(grown(self._entries[: self.used], size))
 
-    def _rehash(self) -> None:
-        self._buckets = np.zeros(2 ** len(self._entries).bit_length(), np.int32)
-        _index_all(self._entries, self._buckets, self._states[0].used)
+    def _adopt(self, entries: Records) -> None:
+        buckets = np.zeros(2 ** len(entries).bit_length(), np.int32)
+        if self.used > _QUEUES:  # Or a first start would compile one more kernel.
+            _index_all(entries, buckets, self.used)
+        self._entries, self._buckets = entries, buckets
 
     def _load(self, entries: Records) -> None:
         self._entries = np.concatenate([np.zeros(_QUEUES, _ENTRY), entries], dtype=_ENTRY)
@@ -434,9 +436,7 @@ class Join:
         self._states[0].used = len(self._entries)
         if len(entries):
             _enqueue_all(self._entries, len(self._entries))
-            self._rehash()
-        else:
-            self._buckets = np.zeros(1, np.int32)
+        self._adopt(self._entries)
 
     def dump(self) -> dict[str, Any]:
         entries, state = self._entries[self.held()], self._states[0]

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from streamgauge._arrays import Floats, Ints, check_lengths
 from streamgauge._errors import UsageError
+from streamgauge._guarded import Guarded, exclusive
 from streamgauge._keys import KeyTable, as_key, distinct
-from streamgauge._locking import Lock, exclusive
 from streamgauge._methods import (
     DECLINED,
     Ref,
@@ -51,7 +51,7 @@ def _update(
     return new(None)
 
 
-class KeyedScorer:
+class KeyedScorer(Guarded):
     """One scorer for each key, such as a host.
 
     A `window` of events and a `half_life` count each key's own events. A `window` of time runs on
@@ -70,6 +70,7 @@ class KeyedScorer:
 
     UPGRADES = (_with_key_table,)
 
+    @exclusive
     def __init__(
         self,
         *,
@@ -78,7 +79,7 @@ class KeyedScorer:
         max_keys: int | None = None,
     ) -> None:
         self.window, self.half_life = window, half_life
-        self._tally, self._lock = tally_for(window, half_life), Lock()
+        self._tally = tally_for(window, half_life)
         self._use(KeyTable(max_keys))
 
     def _use(self, keys: KeyTable) -> None:

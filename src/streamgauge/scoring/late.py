@@ -2,14 +2,15 @@
 
 from collections.abc import Hashable
 from datetime import timedelta
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 
 from streamgauge._arrays import UNLABELLED
 from streamgauge._errors import UsageError
+from streamgauge._guarded import Guarded, exclusive
 from streamgauge._keys import KeyTable, as_key
-from streamgauge._locking import Lock, exclusive
 from streamgauge._times import as_datetime, as_time, check_clock
 from streamgauge.scoring import join
 from streamgauge.scoring.events import EventScorer
@@ -48,7 +49,7 @@ def _with_entries(state: dict[str, Any]) -> dict[str, Any]:
     return late.to_saved()
 
 
-class LateLabels:
+class LateLabels(Guarded):
     """Joins predictions and labels by id, in either order, and feeds `scorer`.
 
     An event is counted once it has both, or with `assume_normal` at once, as normal. A label that
@@ -68,6 +69,7 @@ class LateLabels:
 
     UPGRADES = (_with_entries,)
 
+    @exclusive
     def __init__(
         self,
         scorer: Scorer | KeyedScorer | None = None,
@@ -79,17 +81,20 @@ class LateLabels:
         if not isinstance(scorer, Scorer | KeyedScorer | None):
             raise UsageError(f"scorer must be a Scorer or a KeyedScorer, not {scorer!r}")
         self.scorer = Scorer() if scorer is None else scorer
-        self.max_pending, self.wait, self.assume_normal = max_pending, wait, bool(assume_normal)
-        self._join = Join(max_pending, wait, self.assume_normal)
+        self._join = Join(max_pending, wait, bool(assume_normal))
         self._timed = wait is not None or isinstance(self.scorer.window, timedelta)
         self._absolute: bool | None = None
         self._predictions: dict[int, _Prediction] = {}  # By entry.
-        self._counted, self._lock = 0, Lock()
+        self._counted = 0
         # The join knows ids and keys by serial numbers, which `_sweep` takes back.
         self._serials: dict[Hashable, int] = {}
         self._last_serial, self._sweep_at = 0, _FEW_NAMES
         self._keys = KeyTable(scorer.max_keys if isinstance(scorer, KeyedScorer) else None)
         self._runs = KeyedEvents(self._join.reach)
+
+    max_pending = property(attrgetter("_join.max_pending"), doc="As it was given.")
+    wait = property(attrgetter("_join.wait"), doc="As it was given.")
+    assume_normal = property(attrgetter("_join.assume_normal"), doc="As it was given.")
 
     pending = _count_of("pending", "Predictions that wait for a label.")
     pending_labels = _count_of("pending_labels", "Labels that wait for a prediction.")

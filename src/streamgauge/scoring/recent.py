@@ -13,8 +13,8 @@ import numpy as np
 
 from streamgauge._arrays import Floats, Ints, grown
 from streamgauge._buffers import lent
+from streamgauge._guarded import Guarded
 from streamgauge._jit import inline, kernel
-from streamgauge._locking import Lock
 from streamgauge._methods import (
     DECLINED,
     NO_INTEGER,
@@ -41,7 +41,7 @@ _MARKS = clock.record_type(
     "tail",
     "stragglers",
     "late",
-    "busy",  # Above 0 while a method is at work in Python, or without the GIL.
+    "busy",  # 1 while a method is at work in Python, or without the GIL.
 )
 _BLOCK = 1 << 13
 _NO_CURVE = np.empty(0)
@@ -131,7 +131,7 @@ def _advance(
     queue, heap, sums, born, faces = lent(queue), lent(heap), lent(sums), lent(born), lent(faces)
     marks, state, lead = all_marks[0], states[0], faces[0]
     first, span, u = marks.first, state.span, np.uint64  # Unsigned rows need no test for a sign.
-    for i in range(events):
+    for i in range(min(events, len(queue) - marks.tail)):
         row, time = marks.tail, queue[u(marks.tail), _TIME]
         place = clock.tick(state, lead, faces, time)
         if state.revised:
@@ -217,7 +217,7 @@ def _add_one(
     return new(marks[0].first + row)
 
 
-class Recent:
+class Recent(Guarded):
     """The events less than `span` older than the stream's time. Its callers validate.
 
     It has the methods of `tallies.Totals`, where they are described.
@@ -226,7 +226,7 @@ class Recent:
     __slots__ = ("__dict__", "_born", "_clock", "_heap", "_marks", "_queue", "_sums")
 
     def __init__(self, span: int) -> None:
-        self._span, self._clock, self._lock = span, StreamClock(span), Lock()
+        self._span, self._clock = span, StreamClock(span)
         self._absolute: bool | None = None
         self._queue: Ints = np.zeros((0, 4), np.int64)
         self._heap: Ints = np.zeros(0, np.int64)  # Rows of the queue.
@@ -267,8 +267,9 @@ class Recent:
     def reserve(self, keys: int) -> None:
         if keys >= len(self._born):
             with self._alone():
-                self._born = grown(self._born, keys + 1)
-                self._sums = grown(self._sums.reshape(-1, 12), len(self._born)).reshape(-1, 3)
+                born = grown(self._born, keys + 1)
+                sums = grown(self._sums.reshape(-1, 12), len(born)).reshape(-1, 3)
+                self._born, self._sums = born, sums
 
     def add(self, slots: Any, times: Any) -> Ints:
         self.extend(slots, times)
@@ -324,28 +325,30 @@ class Recent:
     def _alone(self) -> Iterator[None]:
         """Other threads wait. The compiled `add_one` takes no lock, so it declines meanwhile."""
         with self._lock:
-            marks = self._marks[0]
-            marks["busy"] += 1
             try:
+                self._marks["busy"] = 1
                 yield
             finally:
-                marks["busy"] -= 1
+                self._marks["busy"] = 0
 
     def _append(self, events: int) -> Ints:
         """The rows for that many more events."""
-        marks = self._marks[0]
-        if marks["tail"] + events > len(self._queue):
-            kept, held = int(marks.kept), self._queue[marks.kept : marks.tail]
-            size = (len(held) + events) * 3 // 2 + 64
-            self._heap[: marks.stragglers] -= kept
-            if size <= len(self._queue) <= 2 * size:
-                self._queue[: len(held)] = held
-            else:
-                self._queue = grown(held, size * 9 // 8)
-                self._heap = grown(self._heap[: marks.stragglers], len(self._queue))
-            marks.first, marks.head = marks.first + kept, marks.head - kept
-            marks.kept, marks.tail = 0, len(held)
-        return self._queue[marks["tail"] :][:events]
+        first, kept, head, tail, stragglers, *rest = self._marks.item()
+        if tail + events > len(self._queue):
+            queue, held = self._queue, self._queue[kept:tail]
+            size, tail = (len(held) + events) * 3 // 2 + 64, len(held)
+            if not size <= len(queue) <= 2 * size:
+                queue = np.zeros((size * 9 // 8, 4), np.int64)
+            heap = grown(self._heap[:stragglers] - kept, len(queue))
+            marks = first + kept, 0, head - kept, tail, stragglers, *rest
+            queue[:tail], self._queue, self._heap, self._marks[0] = held, queue, heap, marks
+        return self._queue[tail : tail + events]
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._alone():
+            state = super().__getstate__()
+        state["_marks"]["busy"] = 0
+        return state
 
     def dump(self) -> dict[str, Any]:
         marks = self._marks[0]

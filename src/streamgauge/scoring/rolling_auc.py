@@ -8,7 +8,7 @@ come from a treap (Seidel and Aragon, 1996) with one node for each distinct scor
 import math
 from copy import deepcopy
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -175,6 +175,15 @@ def _relabel(tree: Tree, scores: Floats, ages: Ints, truth: Bools) -> None:
             _put(tree, scores, place, 1 if truth[i] else 0, scores[tree[place, _RING] >> 1])
 
 
+@brief
+def _copy(tree: Tree, scores: Floats, new_tree: Tree, new_scores: Floats) -> None:
+    """With the GIL held throughout, which NumPy's own copy would let go."""
+    for node in range(len(tree)):
+        new_scores[node] = scores[node]
+        for column in range(_COLUMNS):
+            new_tree[node, column] = tree[node, column]
+
+
 def _update(tree_slot: Ref, scores_slot: Ref, y_true: Ref, score: Ref) -> Ref:
     tree, scores = own_array(tree_slot, np.int32, (_COLUMNS,)), floats(scores_slot)
     label, value = number(y_true), number(score)
@@ -212,9 +221,9 @@ class RollingAUC:
     __slots__ = ("_scores", "_tree", "window")
 
     def __init__(self, window: int = 10_000) -> None:
-        self.window = as_size(window, MAX_WINDOW)
-        self._tree = np.zeros((_FIRST + self.window, _COLUMNS), np.int32)
-        self._scores = np.zeros(_FIRST + self.window)
+        self.window = size = as_size(window, MAX_WINDOW)
+        tree, scores = np.zeros((_FIRST + size, _COLUMNS), np.int32), np.zeros(_FIRST + size)
+        self._tree, self._scores = tree, scores  # Together, or another thread could see one.
 
     def _value(self) -> float:
         """The AUC of the window as it stands."""
@@ -260,6 +269,13 @@ class RollingAUC:
 
     def __copy__(self) -> Self:
         return deepcopy(self)
+
+    def __getstate__(self) -> Any:
+        attributes, slots = cast(Any, object.__getstate__(self))
+        arrays = self._tree, self._scores
+        slots["_tree"], slots["_scores"] = copies = tuple(map(np.empty_like, arrays))
+        _copy(*arrays, *copies)
+        return attributes, slots
 
     def to_saved(self) -> dict[str, Any]:
         end, held = self._tree[_MARKS, [_NEXT, _HELD]].tolist()

@@ -66,9 +66,9 @@ def _refade(
 
 @kernel
 def _slide(
-    cells: Floats, marks: Ints, pool: Bytes, used: int, window: int, slots: Ints, receipts: Ints
-) -> tuple[int, int]:
-    """Returns the events done before `pool` ran out, and the bytes of it that they need."""
+    cells: Floats, marks: Ints, pool: Bytes, used: Ints, window: int, slots: Ints, receipts: Ints
+) -> int:
+    """Returns the events done before `pool` ran out. `used[0]` counts its bytes in use."""
     for i in range(len(slots)):
         row, cell = (slots[i] >> 2) + 1, slots[i] & 3
         receipt, start = marks[row, _NEXT], marks[row, _START]
@@ -78,16 +78,16 @@ def _slide(
             cells[_owner(marks, row, receipt - window), pool[start + at]] -= 1.0
         elif at == marks[row, _ROOM]:
             room = min(max(2 * at, _SMALLEST_RING), window)
-            if used + room > len(pool):
-                return i, used
+            if used[0] + room > len(pool):
+                return i
             for held in range(at):
-                pool[used + held] = pool[start + held]
-            start = marks[row, _START] = used
-            marks[row, _ROOM], used = room, used + room
+                pool[used[0] + held] = pool[start + held]
+            start = marks[row, _START] = used[0]
+            marks[row, _ROOM], used[0] = room, start + room
         pool[start + at] = cell
         cells[_owner(marks, row, receipt), cell] += 1.0
         receipts[i], marks[row, _NEXT] = receipt, receipt + 1
-    return len(slots), used
+    return len(slots)
 
 
 @kernel
@@ -239,14 +239,13 @@ class Latest(Totals):
         super().__init__()
         self._window = window
         self._pool: Bytes = np.zeros(0, np.uint8)
-        self._used = 0
+        self._used = np.zeros(1, np.int64)
 
     def add(self, slots: Ints, times: Any = None) -> Ints:
         receipts, start = np.empty(len(slots), np.int64), 0
         while True:
             state = self._cells, self._marks, self._pool, self._used, self._window
-            done, self._used = _slide(*state, slots[start:], receipts[start:])
-            start += done
+            start += _slide(*state, slots[start:], receipts[start:])
             if start == len(slots):
                 return receipts
             self._pool = grown(self._pool, len(self._pool) * 3 // 2 + _SMALLEST_RING)

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._errors import UsageError
+from streamgauge._guarded import exclusive
 from streamgauge._jit import kernel
 from streamgauge.detectors.base import Detection
 from streamgauge.logs import hashing
@@ -47,6 +48,7 @@ class NextLog(OnlineModel):
     window: int = 2
     top: int = 9
 
+    @exclusive
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, most in (("window", MAX_WINDOW), ("top", MAX_ENTRIES)):
@@ -56,6 +58,7 @@ class NextLog(OnlineModel):
         self._state = _Ngrams._make(np.zeros(1, kind) for kind in kinds)
         self._make_room(0)
 
+    @exclusive
     def explain(self, sessions: Sessions, i: int) -> list[Reason]:
         one = sessions[i]
         found = Detection(np.empty(1), np.empty(1, np.bool_))

@@ -12,6 +12,7 @@ import numpy as np
 
 from streamgauge._arrays import Bools, Floats, Ints
 from streamgauge._errors import UsageError
+from streamgauge._guarded import exclusive
 from streamgauge._jit import kernel
 from streamgauge.detectors.base import Detection
 from streamgauge.logs import hashing
@@ -82,6 +83,7 @@ class Novel(OnlineModel):
 
     UPGRADES = (_with_habits,)
 
+    @exclusive
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (isinstance(self.rate, int | float) and 0 <= self.rate <= 1):
@@ -105,6 +107,7 @@ class Novel(OnlineModel):
         )
         self._make_room(0)
 
+    @exclusive
     def watch(self, sessions: Sessions) -> Detection:
         """As `detect`, but it learns from the sessions whose new events have become routine."""
         if not self.patience:
@@ -114,6 +117,7 @@ class Novel(OnlineModel):
         trained[self.habits.routine] = False
         return self._detect(sessions, self.habits.usual(sessions, trained, self.patience))
 
+    @exclusive
     def explain(self, sessions: Sessions, i: int) -> list[Reason]:
         one = sessions[i]
         nearest = np.empty(1, np.int64)

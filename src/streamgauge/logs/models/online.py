@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from streamgauge._arrays import Bools
+from streamgauge._guarded import Guarded, exclusive
 from streamgauge.detectors.base import Detection
 from streamgauge.logs.sessions import ANOMALY, Sessions
 
@@ -21,7 +22,7 @@ class Reason(NamedTuple):
 
 
 @dataclass(eq=False)
-class OnlineModel(ABC):
+class OnlineModel(Guarded, ABC):
     """Learns what normal sessions look like, from every session not labelled anomalous."""
 
     supervised: ClassVar[bool] = False
@@ -49,6 +50,7 @@ class OnlineModel(ABC):
         """Score each session, then learn from it."""
         return self._detect(sessions, sessions.labels != ANOMALY)
 
+    @exclusive
     def _detect(self, sessions: Sessions, learn: Bools) -> Detection:
         known = sessions.vocabulary.continuing(self._events)
         overflowed = sessions.overflowed  # Nobody knows what such a session holds.

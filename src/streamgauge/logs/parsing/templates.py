@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamgauge._errors import UsageError
+from streamgauge._guarded import Guarded, exclusive
 from streamgauge.logs.parsing import patterns, similarity, variants
 from streamgauge.logs.parsing.clusters import Clusters, Seen
 from streamgauge.logs.parsing.names import NameForms
@@ -59,7 +60,7 @@ def _with_variants(state: dict[str, Any]) -> dict[str, Any]:
     return state | {"varying": varying, "variants": {}, "names": [], "events": events}
 
 
-class Templates:
+class Templates(Guarded):
     """Gives each message the id of its template. Ids count from 0 and never change.
 
     A message whose shape is new joins the most similar template if at least a share `similarity`
@@ -80,6 +81,7 @@ class Templates:
 
     UPGRADES = (_with_variants,)
 
+    @exclusive
     def __init__(
         self,
         given: Iterable[str] = (),
@@ -121,6 +123,7 @@ class Templates:
         """The template that each event now belongs to."""
         return self._events.successor[self._events.template[events]]
 
+    @exclusive
     def parse(self, messages: Iterable[str] | Spans) -> Ids:
         """The template id of each message."""
         if not isinstance(messages, Spans):
@@ -140,6 +143,7 @@ class Templates:
         codes[unlisted] = len(self.given) + places
         return Scanned(codes, distinct, numbers)
 
+    @exclusive
     def assign(
         self, scanned: Scanned, details: Details | None = None, *, with_variants: bool = True
     ) -> Ids:

@@ -1,0 +1,61 @@
+"""Objects with several arrays that must agree, as their kernels check no bounds.
+
+Another thread is kept out by a lock. Ctrl-C cannot be kept out, but Python looks for it only at a
+call or at the end of a loop. So what must change together is worked out first, and then stored in
+one statement that calls nothing. For the same reason, a count that a kernel moves is in an array.
+"""
+
+import functools
+import threading
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, Self, SupportsIndex, TypeVar, cast
+
+from streamgauge._errors import interruption_or
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def exclusive(method: F) -> F:
+    """Let one thread at a time into this and the other such methods of a `Guarded`."""
+
+    @functools.wraps(method)
+    def locked(self: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            with self._lock:
+                return method(self, *args, **kwargs)
+        except SystemError as error:
+            raise interruption_or(error) from None
+
+    return cast(F, locked)
+
+
+class Guarded:
+    """It has a lock. A copy or a pickle is taken between calls, and shares no array with it."""
+
+    __slots__ = ("_lock",)
+    _lock: threading.RLock
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        self._lock = threading.RLock()
+        return self
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return super().__reduce_ex__(max(int(protocol), 2))  # The older ones skip `__new__`.
+
+    def __copy__(self) -> Self:
+        return deepcopy(self)
+
+    @exclusive
+    def __getstate__(self) -> dict[str, Any]:
+        """What is private is copied now. What is public keeps its identity within a pickle."""
+        attributes, slots = cast(Any, object.__getstate__(self))
+        state: dict[str, Any] = (attributes or {}) | slots
+        del state["_lock"]
+        private = {name: value for name, value in state.items() if name.startswith("_")}
+        return state | deepcopy(private, {id(self): self})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            object.__setattr__(self, name, value)
