@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -50,6 +51,8 @@ def cluster():
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
     local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
+        # Dask sets MALLOC_TRIM_THRESHOLD_ here, which would slow every process started later.
+        mock.patch.dict(os.environ),
         LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **local) as workers,
         Client(workers, set_as_default=False) as client,
     ):

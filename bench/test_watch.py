@@ -66,7 +66,7 @@ def test_backlog_river(measure, backlog):
     about = {
         "peer": peer,
         "target": 8,
-        "differs": "Our batches, on two threads, against single events",
+        "differs": "Our batches against single events",
     }
     out = measure(BACKLOG, lambda: subprocess.check_output(run), events=events, rounds=2, **about)
     assert int(out) == events
