@@ -246,6 +246,15 @@ def number(ref: Ref) -> float:
 
 
 @inline
+def flag(ref: Ref) -> int:
+    """0 or 1, if that is its `number`. Otherwise -1."""
+    if _words(ref)[_TYPE] == _known("bool"):
+        return int(ref == _known("True"))
+    value = number(ref)
+    return 1 if value == 1 else 0 if value == 0 else -1
+
+
+@inline
 def integer(ref: Ref) -> int:
     """The value of an int of 64 bits. `NO_INTEGER` for anything else."""
     if _words(ref)[_TYPE] != _known("int"):

@@ -21,6 +21,7 @@ from streamgauge._methods import (
     Ref,
     compiled,
     compiled_property,
+    flag,
     floats,
     new,
     number,
@@ -186,10 +187,10 @@ def _copy(tree: Tree, scores: Floats, new_tree: Tree, new_scores: Floats) -> Non
 
 def _update(tree_slot: Ref, scores_slot: Ref, y_true: Ref, score: Ref) -> Ref:
     tree, scores = own_array(tree_slot, np.int32, (_COLUMNS,)), floats(scores_slot)
-    label, value = number(y_true), number(score)
-    if not (_FIRST < len(tree) == len(scores) and (label == 0) | (label == 1)) or math.isnan(value):
+    label, value = flag(y_true), number(score)
+    if not (_FIRST < len(tree) == len(scores) and label >= 0) or math.isnan(value):
         return DECLINED
-    _step(tree, scores, int(label), value)
+    _step(tree, scores, label, value)
     return new(None)
 
 

@@ -18,6 +18,7 @@ from streamgauge._methods import (
     call_method,
     compiled,
     compiled_property,
+    flag,
     floats,
     new,
     number,
@@ -32,16 +33,16 @@ from streamgauge.scoring.windows import STATE_SIZE, counts_in, events_for, obser
 @inline
 def read_cell(y_true: Ref, y_pred: Ref) -> int:
     """`cell_of` for a compiled method. It is -1 where that method must decline."""
-    truth, alarm = number(y_true), number(y_pred)
-    labelled = ((truth == 0) | (truth == 1)) & ((alarm == 0) | (alarm == 1))
-    return formulas.cell(truth, alarm) if labelled else -1
+    truth, alarm = flag(y_true), flag(y_pred)
+    return formulas.cell(truth, alarm) if truth | alarm >= 0 else -1
 
 
 @inline
 def _read_event(cells: Ref, y_true: Ref, y_pred: Ref, w: Ref) -> tuple[bool, Floats, int, float]:
     """Whether all is in order; and if so the state, the event's cell and its weight."""
     state, cell, weight = floats(cells), read_cell(y_true, y_pred), number(w)
-    return cell >= 0 and 0 <= weight < math.inf and len(state) >= STATE_SIZE, state, cell, weight
+    weighable = weight == 1 or 0 <= weight < math.inf  # The first test is the quicker.
+    return weighable and cell >= 0 and len(state) >= STATE_SIZE, state, cell, weight
 
 
 def _update(cells: Ref, scored: Ref, add: Ref, y_true: Ref, y_pred: Ref, w: Ref, t: Ref) -> Ref:

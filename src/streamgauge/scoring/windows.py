@@ -119,7 +119,8 @@ def take_back(state: Floats, cell: int, w: float) -> bool:
 @inline
 def _add(state: Floats, cell: int, w: float, roundings: int) -> None:
     total = state[cell] = state[cell] + w
-    if state[_ROUNDING + cell] or total >= _EXACT or total != int(total) or roundings > 1:
+    whole = w == 1.0 or total == int(total)  # With no rounding so far, the cell was whole.
+    if state[_ROUNDING + cell] or total >= _EXACT or not whole or roundings > 1:
         state[_ROUNDING + cell] += roundings * np.spacing(total)
 
 
