@@ -19,7 +19,7 @@ from numba.core.imputils import lower_builtin
 from numba.extending import type_callable
 from numpy.typing import DTypeLike, NDArray
 
-from streamgauge._arrays import Floats
+from streamgauge._arrays import Bytes, Floats
 from streamgauge._jit import inline
 
 A = TypeVar("A")
@@ -117,6 +117,21 @@ def _lent(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     array = context.make_array(signature.return_type)(context, builder, args[0])
     array.meminfo = array.meminfo.type(None)
     return array._getvalue()
+
+
+def find_byte(data: Bytes, byte: int, start: int) -> int:
+    """Where `byte` first is in contiguous `data`, from `start` on, or -1. It is C's `memchr`."""
+    return next((i for i in range(start, len(data)) if data[i] == byte), -1)
+
+
+@stands_for(find_byte, lambda data, byte, start: types.intp(data, types.intc, types.intp))
+def _find_byte(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data, word = context.make_array(signature.args[0])(context, builder, args[0]), cgutils.intp_t
+    given = [builder.gep(data.data, [args[2]]), args[1], builder.sub(data.nitems, args[2])]
+    kind = ir.FunctionType(cgutils.voidptr_t, [value.type for value in given])
+    found = builder.call(cgutils.get_or_insert_function(builder.module, kind, "memchr"), given)
+    place = builder.sub(builder.ptrtoint(found, word), builder.ptrtoint(data.data, word))
+    return builder.select(cgutils.is_null(builder, found), word(-1), place)
 
 
 def prefetch(address: int) -> None:

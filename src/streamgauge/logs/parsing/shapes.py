@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamgauge._arrays import Bytes, Ints
 from streamgauge._jit import inline, kernel
 from streamgauge.logs.hashing import EMPTY, index, mix, slot
-from streamgauge.logs.parsing.spans import Ids, Spans, at
+from streamgauge.logs.parsing.spans import Ids, Spans, at, eight
 
 MASK = 0  # One byte, so that a shape is never longer than its message.
 MAX_BYTES = 4096  # Of a message. The rest plays no part in its template.
@@ -36,7 +36,7 @@ _PATH = 16  # Makes a value of a piece that starts with it.
 _DOT = 32  # Two in a row end the name of a value.
 _WIDE = 64  # The first of the three bytes of a character in an Asian script.
 
-_SPACE, _ZERO = b" 0"
+_SPACE, _DASH, _ZERO, _COLON = b" -0:"
 _SHORTEST_WORD = 3  # After a value. Two letters may be the end of a hardware address.
 
 _CLASS_OF = np.zeros(256, np.uint8)
@@ -92,6 +92,21 @@ def _distinct_shapes(
 
 
 @inline
+def _run_within(word: np.uint64, low: int, high: int) -> int:
+    """How many of the first bytes of `word` are from `low` to `high`, which are ASCII.
+
+    A loop over bytes would be slower, as the processor guesses the end of each run wrongly.
+    """
+    u, each = np.uint64, np.uint64(0x0101010101010101)
+    ascii = word & each * u(0x7F)
+    below, above = ~(ascii + each * u(0x80 - low)), ascii + each * u(0x7F - high)
+    others = (word | below | above) >> u(7) & each
+    # The product moves the number of the first such byte to the top (little-endian).
+    first = np.multiply(others & np.negative(others), u(0x0001020304050607)) >> u(56)
+    return int(np.int64(first)) if others else 8
+
+
+@inline
 def _mask(data: Bytes, i: int, end: int, shape: Bytes, codes: Codes, line: int) -> int:
     """Write the shape of `data[i:end]`, and row `line` of `codes`. Return the shape's size."""
     size = piece = 0  # `piece` is where the current one starts in `shape`.
@@ -110,6 +125,10 @@ def _mask(data: Bytes, i: int, end: int, shape: Bytes, codes: Codes, line: int) 
         elif kind == _DIGIT or (kind == _PATH and size == piece):
             shape[np.uint64(piece)] = MASK
             whole, size, start = size == piece, piece + 1, i
+            run = 8
+            while run == 8 and i + 8 <= end:
+                run = _run_within(eight(data, i, end), _DASH, _COLON)  # Digits, and `-./:`.
+                i += run
             while i < end and not at(_CLASS_OF, at(data, i)) & (_BLANK | _BREAK | _WIDE):
                 i += 1
             word = i

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamgauge._arrays import Bytes, Ints
+from streamgauge._buffers import find_byte
 from streamgauge._jit import inline, kernel
 from streamgauge.logs.hashing import EMPTY, index, mix, slot
 from streamgauge.logs.hashing import Ids as Ids
@@ -104,25 +105,17 @@ def decode_all(texts: list[bytes]) -> list[str]:
 
 @kernel
 def places(data: Bytes, byte: int) -> Ints:
-    """Where `byte` occurs. Eight bytes are tested at once, for a zero after XOR with it."""
+    """Where `byte` occurs."""
     # Room for the worst case costs less than counting first: a page is free until it is written.
-    u, found = np.uint64, np.empty(len(data), np.int64)
-    count, whole = 0, len(data) // 8 * 8
-    wanted, low = u(0x0101010101010101) * u(byte), u(0x7F7F7F7F7F7F7F7F)
-    words = data[:whole].view(np.uint64)
-    for w in range(len(words)):
-        word = words[w] ^ wanted
-        zeros = ~(((word & low) + low) | word | low) >> u(7)
-        while zeros:
-            rest = zeros & (zeros - u(1))
-            # The product moves the number of the first zero byte to the top (little-endian).
-            found[u(count)] = 8 * w + np.int64(((zeros ^ rest) * u(0x0001020304050607)) >> u(56))
-            zeros, count = rest, count + 1
-    return np.concatenate((found[:count], whole + np.flatnonzero(data[whole:] == byte)))
+    found, count, place = np.empty(len(data), np.int64), 0, find_byte(data, byte, 0)
+    while place >= 0:
+        found[np.uint64(count)] = place
+        count, place = count + 1, find_byte(data, byte, place + 1)
+    return found[:count].copy()
 
 
 @inline
-def _word(data: Bytes, i: int, end: int) -> np.uint64:
+def eight(data: Bytes, i: int, end: int) -> np.uint64:
     """The eight bytes from i, or the last eight before `end`. LLVM makes one load of them."""
     word, first = np.uint64(0), np.uint64(min(i, end - 8))
     for k in range(8):
@@ -144,7 +137,7 @@ def _distinct(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ids, Ints]:
                 key = mix(key, at(data, i))
         else:
             for i in range(start, end, 8):
-                key = mix(key ^ _word(data, i, end), 0)
+                key = mix(key ^ eight(data, i, end), 0)
         place = slot(slots, hashes, key)
         if slots[place] == EMPTY:
             slots[place], hashes[used], firsts[used], used = used, key, row, used + 1
