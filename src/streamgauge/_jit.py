@@ -73,7 +73,8 @@ def kernel(function: F, nogil: bool = True) -> F:
     """
     if not COMPILING:
         return function
-    dispatcher = numba.njit(nogil=nogil, error_model="numpy")(function)
+    options: Any = {"nogil": nogil, "no_cfunc_wrapper": True}  # No kernel is passed as a value.
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
     _keep_on_disk(dispatcher, function, function.__module__)
     return cast(F, dispatcher)
 
@@ -91,6 +92,12 @@ def callback(function: Callable[..., Any], signature: Any, module: str) -> Any:
 def brief(function: F) -> F:
     """A kernel that keeps the GIL: it ends very soon, or no other thread may see it half done."""
     return kernel(function, nogil=False)
+
+
+def inner(function: F) -> F:
+    """A part of a kernel that is too large to inline. From Python, it stays plain Python."""
+    register_jitable(error_model="numpy")(function)
+    return function
 
 
 def inline(function: F) -> F:

@@ -7,7 +7,7 @@ seen. Functions that change `count` return the new one.
 import numpy as np
 
 from streamgauge._arrays import Floats
-from streamgauge._jit import inline, kernel
+from streamgauge._jit import inline, inner
 
 
 @inline
@@ -22,7 +22,7 @@ def nearest(known: Floats, count: int, x: float) -> int:
     return slot
 
 
-@kernel
+@inner
 def forget(known: Floats, count: int, before: float) -> int:
     """Drop the values last seen before the time `before`."""
     kept = 0
@@ -49,7 +49,7 @@ def _thin(known: Floats) -> int:
     return kept
 
 
-@kernel
+@inner
 def remember(known: Floats, count: int, x: float, now: float) -> int:
     """Add `x`. If that fills the memory, thin it."""
     slot = nearest(known, count, x)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamgauge._arrays import Bools, Floats
 from streamgauge._buffers import lent, pack, take
 from streamgauge._errors import DataError
-from streamgauge._jit import inline, kernel
+from streamgauge._jit import inline, inner, kernel
 from streamgauge.detectors import counter, evidence, rhythm
 from streamgauge.detectors.base import MAX_WINDOW, Detector
 from streamgauge.detectors.calling import CONFIRM, PEEK, STEP, Causes
@@ -152,7 +152,7 @@ def _learn_rhythms(t: Tally, rhythms: NDArray[Any], cycles: Singles, marks: Sing
         t.strongest = 0.0
 
 
-@kernel
+@inner
 def _observe(
     state: Floats,
     figures: Floats,
