@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgauge._arrays import Bools, Floats
-from streamgauge._buffers import lent, pack, take
+from streamgauge._buffers import array_at, lent, pack, take
 from streamgauge._errors import DataError
 from streamgauge._jit import inline, inner, kernel
 from streamgauge.detectors import counter, evidence, rhythm
@@ -107,7 +107,7 @@ def _match(t: Tally, misfits: Singles, ranks: Singles, rank: float, rate: float)
         misfits[i] += np.float32(rate) * (misfit - misfits[i])
 
 
-@inline
+@inner
 def _best_lag(misfits: Singles, age: int) -> int:
     """The lag that fits best. A tie goes to the shortest."""
     if age < _LONGEST:  # A lag that is about to come within reach starts as an average one.
@@ -117,7 +117,9 @@ def _best_lag(misfits: Singles, age: int) -> int:
         for i in range(age, min(age + _CHOOSE, _LONGEST)):
             misfits[i] = total / age
     # Positive floats sort as their bits do, and only a minimum of integers is vectorised.
-    bits = misfits[_SHORTEST - 1 : age].view(np.int32)
+    bits = array_at(
+        misfits[_SHORTEST - 1 :].ctypes.data, (min(age, _LONGEST) - _SHORTEST + 1,), np.int32
+    )
     least = bits[0]
     for i in range(len(bits)):
         least = min(least, bits[i])
@@ -192,7 +194,7 @@ def _observe(
         _learn_rhythms(t, rhythms, cycles, marks)
 
 
-@inline
+@inner
 def _restart(memory: _Memory, figures: Floats) -> Floats:
     """Forget all. Gives the last few events to learn afresh, with any wild ones reined in."""
     t, recent = _records(figures)[0][0], np.empty(WARM_UP)
@@ -203,8 +205,7 @@ def _restart(memory: _Memory, figures: Floats) -> Floats:
     for i in range(WARM_UP if low < high else 0):
         recent[i] = min(max(recent[i], low - 2 * (high - low)), high + 2 * (high - low))
     figures[_LASTING:] = 0.0
-    for sums in (memory.misfits, memory.cycles, memory.marks):
-        sums[:] = 0.0
+    memory.misfits[:] = memory.cycles[:] = memory.marks[:] = 0.0
     t.level = t.fast = t.slow = t.slow_low = t.slow_high = t.last = recent[0]
     t.known, t.period, memory.known[0, 0] = 1, 1, recent[0]
     t.seen -= WARM_UP
@@ -212,7 +213,7 @@ def _restart(memory: _Memory, figures: Floats) -> Floats:
     return recent[1:]
 
 
-@inline
+@inner
 def _review(memory: _Memory, figures: Floats) -> bool:
     """Drop what is old. Returns whether the data has become tiny beside what was learnt."""
     t = _records(figures)[0][0]

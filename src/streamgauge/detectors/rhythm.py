@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from streamgauge._jit import inline
+from streamgauge._jit import inline, inner
 from streamgauge.detectors.figures import Singles, clip, record_of
 
 _KEEP = 1 - 1 / 2048  # What is left of a sum, and of the worst stray, after a step.
@@ -88,7 +88,7 @@ def judge(r: Rhythm, x: float, tamed: float, events: int) -> float:
     return (r.stray / (_MARGIN * r.worst * r.misfit + _SWING_SHARE * r.swing)) ** 2
 
 
-@inline
+@inner
 def _choose(r: Rhythm, sums: Singles) -> None:
     """Set the period. A lag can be chosen once it has been tried for as long as it is."""
     r.period, total, first, best = 0, 0.0, math.inf, math.inf
@@ -110,7 +110,7 @@ def _choose(r: Rhythm, sums: Singles) -> None:
         r.stray = r.swing = 0.0
 
 
-@inline
+@inner
 def learn(r: Rhythm, memory: Singles, lags: int) -> None:
     """Learn the step that `judge` has just ended. `lags` is a power of two.
 
