@@ -30,6 +30,12 @@ def exclusive(method: F) -> F:
     return cast(F, locked)
 
 
+def attributes_of(instance: object) -> dict[str, Any]:
+    """Those in its `__dict__` and those in its slots, of which it has at least one filled."""
+    attributes, slots = cast(Any, object.__getstate__(instance))
+    return {**(attributes or {}), **slots}
+
+
 class Guarded:
     """It has a lock. A copy or a pickle is taken between calls, and shares no array with it."""
 
@@ -50,8 +56,7 @@ class Guarded:
     @exclusive
     def __getstate__(self) -> dict[str, Any]:
         """What is private is copied now. What is public keeps its identity within a pickle."""
-        attributes, slots = cast(Any, object.__getstate__(self))
-        state: dict[str, Any] = (attributes or {}) | slots
+        state = attributes_of(self)
         del state["_lock"]
         private = {name: value for name, value in state.items() if name.startswith("_")}
         return state | deepcopy(private, {id(self): self})

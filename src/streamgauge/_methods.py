@@ -562,7 +562,8 @@ class _DeferredMethod:
     @functools.cached_property
     def _installed(self) -> Any:
         owner, plain = self._owner, self._plain
-        parameters = list(inspect.signature(plain).parameters.values())[1:]
+        bare = [p.replace(annotation=p.empty) for p in inspect.signature(plain).parameters.values()]
+        parameters = bare[1:]
         name = f"{owner.__module__}.{owner.__qualname__}.{self._name}"
         names, defaults = [sys.intern(p.name) for p in parameters], [p.default for p in parameters]
         _BODIES[name] = self._body
@@ -575,7 +576,6 @@ class _DeferredMethod:
         code = _method_code(name, offsets, *counts)
 
         # `help` and `inspect.signature` read the signature from the first line.
-        bare = [p.replace(annotation=p.empty) for p in inspect.signature(plain).parameters.values()]
         shown = str(inspect.Signature(bare)).replace("(", "($", 1)
         doc = f"{self._name}{shown}\n--\n\n{inspect.getdoc(plain) or ''}".encode()
         definition = _MethodDef(self._name.encode(), code.address, _FASTCALL_WITH_KEYWORDS, doc)

@@ -7,14 +7,15 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamgauge._arrays import Bools, Floats, as_array
+from streamgauge._buffers import pack
 from streamgauge._errors import DataError, UsageError
-from streamgauge._guarded import Guarded, exclusive
+from streamgauge._guarded import Guarded, attributes_of, exclusive
 from streamgauge._methods import compiled
 from streamgauge.detectors import one_event
 from streamgauge.detectors.calling import MAX_CAUSES, PEEK, STEP, Causes, Program, drive
@@ -254,11 +255,10 @@ class Detector(Guarded):
 
     @exclusive
     def __getstate__(self) -> dict[str, Any]:
-        attributes, slots = cast(Any, object.__getstate__(self))
-        # The compiled methods take no lock, but they wait for the GIL, which `tobytes` keeps.
-        state = np.frombuffer(bytearray(self._state.tobytes()))
-        own = {name: slots[name] for name in slots.keys() - {"_desk", "_lock", "_program"}}
-        return (attributes or {}) | dict(sorted(own.items())) | {"_state": state}
+        state = attributes_of(self)
+        del state["_desk"], state["_lock"], state["_program"]
+        # The compiled methods take no lock, but they wait for the GIL, which `pack` keeps.
+        return state | {"_state": pack(self._state)}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         if "_state" not in attributes or "_width" not in attributes:  # It would start afresh.

@@ -4,13 +4,14 @@ import math
 from copy import deepcopy
 from datetime import timedelta
 from numbers import Integral
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamgauge._arrays import Floats
 from streamgauge._errors import DataError
+from streamgauge._guarded import attributes_of
 from streamgauge._jit import inline
 from streamgauge._methods import (
     DECLINED,
@@ -211,8 +212,7 @@ class Scorer:
     def __copy__(self) -> Self:
         """A copy counts by itself. It shares only what a subclass has added."""
         twin = object.__new__(type(self))
-        attributes, slots = cast(Any, object.__getstate__(self))
-        for name, value in ((attributes or {}) | slots).items():
+        for name, value in attributes_of(self).items():
             setattr(twin, name, value)
         twin._scored = deepcopy(self._scored)
         twin._cells = twin._scored.state
