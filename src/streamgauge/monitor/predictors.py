@@ -36,7 +36,7 @@ class Predictor(Saved, ABC):
     @abstractmethod
     def predict(self, events: KeyedBatch) -> Findings: ...
 
-    def admit(self, row: int, key: str, width: int) -> None:
+    def admit(self, row: int, key: str) -> None:
         """Get ready for the single events of that key."""
 
     def clear(self, rows: Ints) -> None:
@@ -152,9 +152,9 @@ class Detectors(Predictor):
             ) from error.__cause__
         return Findings(alarms.view(np.int8), scores, causes, ranges)
 
-    def admit(self, row: int, key: str, width: int) -> None:
-        if isinstance(self.bank, Bank):
-            self.bank.reserve(row + 1, width)
+    def admit(self, row: int, key: str) -> None:
+        if isinstance(self.bank, Bank) and self.bank.width:
+            self.bank.reserve(row + 1, self.bank.width)
 
     def clear(self, rows: Ints) -> None:
         self.bank.reset(rows)
@@ -185,7 +185,7 @@ class Guesses(Detectors):
             self._begin(row, events.keys[row])
         return super().predict(events)
 
-    def admit(self, row: int, key: str, width: int) -> None:
+    def admit(self, row: int, key: str) -> None:
         self._begun = grown(self._begun, row + 1)
         if not self._begun[row]:
             self._begin(row, key)

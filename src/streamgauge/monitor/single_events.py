@@ -175,7 +175,7 @@ class SingleEvents:
         if row >= self._room:
             self._lay_out(row + 1)
         for lane in engine.lanes if row != NO_ROW else ():
-            lane.predictor.admit(row, key, len(self.columns))
+            lane.predictor.admit(row, key)
         return row
 
     def _lay_out(self, rows: int) -> None:
@@ -231,9 +231,10 @@ class SingleEvents:
             threshold = math.nan if own.threshold is None else float(own.oriented(own.threshold))
             source = one.OUTSIDE, NO_LOAN, threshold, int(own.oriented(1) - own.oriented(-1)) // 2
         elif isinstance(own, Detectors) and isinstance(own.bank, Bank):
-            own.bank.as_events(self._values[None])
+            # A baseline's kernel takes one column in place of several, so it needs `Bank.run`.
+            width = own.bank.as_events(self._values[None]).shape[1]
             explained = np.full((1, MAX_CAUSES), -1, np.int32), np.full((1, RANGE), np.nan)
-            if loan := own.bank.loan(rows, len(self.columns)):
+            if width == len(self.columns) and (loan := own.bank.loan(rows, width)):
                 source, explained = (one.COMPILED, loan, 0.0, 0), findings(loan[0])
         self._explained.append(explained)
         assert lane.alerter
