@@ -196,7 +196,7 @@ def _plan(detectors: Sequence[Any], output: Output, **options: Any) -> SeriesPla
     own = {name: options.pop(name) for name in _PLAN_FIELDS if name in options}
     pages = options.pop("on_pages", output.write_pages if output.alerts else None)
     own["traces"] = own.get("traces") or bool(output.report)
-    settings = Settings.of(detectors, **options)
+    settings = Settings.of(detectors, bool(pages), **options)
     if own.get("inject") and options.get("budget") is None:
         budgeted = Settings.of(**options | {"budget": sensitivity.BUDGET})
         settings = replace(settings, alerting=budgeted.alerting)
