@@ -48,9 +48,14 @@ def _listen(keys: Floats, totals: Floats, span: float, rows: Ints, times: Floats
 
 
 @inline
-def is_due(keys: Floats, totals: Floats, row: int, time: float) -> bool:
-    """Whether an event, after any that have yet to be heard, could change a key's state."""
-    return bool(keys[row, _STATE] != _REPORTING or time > totals[_DUE])
+def is_due(keys: Floats, totals: Floats, row: int, times: Floats) -> bool:
+    """Whether the last of the events that have yet to be heard, at `times`, must be heard now.
+
+    It must if it could change a key's state, or bring forward the time at which one falls silent.
+    """
+    time, before = times[-1], times[-2] if len(times) > 1 else totals[_LATEST]
+    set_back = max(time, before) < keys[row, _HEARD]
+    return bool(keys[row, _STATE] != _REPORTING or time > totals[_DUE] or set_back)
 
 
 class Silence(RowState):
