@@ -137,6 +137,67 @@ def test_they_agree_on_real_services(shared, tmp_path, name, budget):
     assert 100 < last["incidents"]["caught"] < last["incidents"]["count"]
 
 
+@pytest.mark.parametrize("name", ["always", "random"])
+def test_a_baseline_takes_single_events_of_several_columns(name):
+    frame = fleet().rename(columns={"value": "cpu"}).assign(memory=1.0)
+    whole, mixed = InBatches(name, key="host"), sg.Monitor(name, key="host")
+    whole.update_many(frame)
+    for row in frame[:300].to_dict("records"):
+        values = {column: row[column] for column in ("cpu", "memory")}
+        mixed.update(values, key=row["host"], t=row["time"], label=row["label"])
+    mixed.update_many(frame[300:])
+    assert figures(mixed) == figures(whole)
+    assert whole.snapshot()["total"]["fp"] > 200
+
+
+@pytest.mark.parametrize("at", range(6, 13))
+def test_a_silence_soon_after_a_stray_time_is_paged_for_single_events_too(at):
+    times = [*range(0, 1000, 60), 2000]
+    times[at] = 3 * DAY
+    frame = pd.DataFrame({"time": START + np.array(times), "host": "db", "value": 1.0})
+    single, whole = (InBatches(DETECTOR, key="host", silent_after="5m") for _ in range(2))
+    pages = whole.update_many(frame)
+    assert one_by_one(single, frame) == pages
+    assert pages[-1]["since"] == "2023-11-14T22:30:00Z"
+
+
+def test_run_writes_resolved_lines_with_no_other_option(tmp_path):
+    frame, options = fleet(), {"key": "host"}
+    frame.to_csv(path := tmp_path / "a.csv", index=False)
+    expected = sg.Monitor(DETECTOR, send_resolved=True, **options).update_many(frame)
+    sg.evaluate(DETECTOR, path, alerts=(pages := []).extend, send_resolved=True, **options)
+    assert pages == expected
+    assert {"firing", "resolved"} <= {page["status"] for page in pages}
+
+
+def test_tickets_filed_amended_and_withdrawn_one_by_one_equal_their_final_state():
+    frame, rng = fleet().drop(columns="label"), np.random.default_rng(0)
+    stepwise, at_once, final = *(sg.Monitor(DETECTOR, train=30) for _ in range(2)), {}
+    stepwise.update_many(frame)
+    for id in rng.integers(25, size=200).tolist():
+        start, host = START + 60 * int(rng.integers(200)), [None, "web-0", "web-1"][id % 3]
+        final[id] = start, start + 120, "web-2" if rng.random() < 0.3 else host
+        stepwise.file(*final[id], id=id)
+        if rng.random() < 0.2:
+            stepwise.withdraw(id)
+            del final[id]
+    for id, ticket in final.items():
+        at_once.file(*ticket, id=id)
+    at_once.update_many(frame)
+    assert figures(stepwise) == figures(at_once)
+    assert figures(at_once)["incidents"]["caught"] > 0
+
+
+def test_a_ticket_that_is_moved_out_of_the_training_time_counts():
+    monitor = sg.Monitor(DETECTOR, train=30)
+    monitor.update_many(fleet().drop(columns="label"))
+    counts = []
+    for start in (START, START + DAY):
+        monitor.file(start, start + 60, "web-0", id=1)
+        counts.append(monitor.snapshot()["incidents"]["count"])
+    assert counts == [0, 1]
+
+
 @pytest.mark.parametrize("stray", [YEAR_2099, 1e8, START - 5 * DAY, START + 400 * DAY])
 def test_one_stray_time_changes_no_figure_and_is_reported(tmp_path, stray):
     frame = fleet(hosts=1, rows=600).drop(columns="host")

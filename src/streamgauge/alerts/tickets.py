@@ -1,13 +1,13 @@
 """Incidents as people file them: a key, a start and an end."""
 
 import math
-from collections import defaultdict
+from bisect import insort
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamgauge._arrays import Floats, Ints
+from streamgauge._arrays import Floats, Ints, grown
 from streamgauge.sources.batch import KEY_SEPARATOR
 
 Key = tuple[str | None, ...]  # A stream's key, field by field.
@@ -47,14 +47,29 @@ class Tickets:
     """
 
     def __init__(self, tickets: Mapping[Any, Ticket]) -> None:
-        self.ids = list(tickets)
-        self._starts = np.array([ticket.start for ticket in tickets.values()], np.float64)
-        self._ends = np.array([ticket.end for ticket in tickets.values()], np.float64)
+        self.by_id: dict[Any, Ticket] = {}
+        self.ids: list[Any] = []
+        self._places: dict[Any, int] = {}
+        self._spans = np.zeros((len(tickets), 2))  # By place, with rows to spare.
         # For each set of fields that tickets name: those fields' values -> the tickets' places.
         self._by_key: dict[tuple[int, ...], dict[Key, list[int]]] = {}
-        for place, ticket in enumerate(tickets.values()):
-            by_key = self._by_key.setdefault(ticket.fields, defaultdict(list))
-            by_key[_part(ticket.key, ticket.fields)].append(place)
+        for id, ticket in tickets.items():
+            self.put(id, ticket)
+
+    def put(self, id: Any, ticket: Ticket) -> None:
+        """Add a ticket, or replace the one with that id."""
+        place = self._places.setdefault(id, len(self.ids))
+        if old := self.by_id.get(id):
+            self._alike(old).remove(place)
+        else:
+            self.ids.append(id)
+        insort(self._alike(ticket), place)
+        self._spans = grown(self._spans, place + 1)
+        self._spans[place], self.by_id[id] = ticket[1:], ticket
+
+    def _alike(self, ticket: Ticket) -> list[int]:
+        by_key = self._by_key.setdefault(fields := ticket.fields, {})
+        return by_key.setdefault(_part(ticket.key, fields), [])
 
     def of(self, key: str) -> list[Any]:
         """The ids of the tickets that are about `key`."""
@@ -68,10 +83,11 @@ class Tickets:
         """
         events, tickets = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         first, last = np.fmin.reduce(times, initial=np.inf), np.fmax.reduce(times, initial=-np.inf)
-        near = (self._starts <= last) & (self._ends >= first)
-        if near.any():
-            during = (times >= self._starts[near].min()) & (times <= self._ends[near].max())
-            present = np.flatnonzero(np.bincount(places[during]))
+        starts, ends = self._spans[: len(self.ids)].T
+        if (near := (starts <= last) & (ends >= first)).any():
+            during = np.flatnonzero((times >= starts[near].min()) & (times <= ends[near].max()))
+            places, times = places[during], times[during]
+            present = np.flatnonzero(np.bincount(places))
             for fields, by_key in self._by_key.items():
                 groups: dict[Key, int] = {}
                 parts = (_part(keys[i], fields) for i in present.tolist())
@@ -80,12 +96,12 @@ class Tickets:
                     groups.setdefault(p, len(groups)) if p in by_key else -1 for p in parts
                 ]
                 event_groups = of_key[places]
-                chosen = np.flatnonzero(during & (event_groups >= 0))
+                chosen = np.flatnonzero(event_groups >= 0)
                 filed = [(i, g) for part, g in groups.items() for i in by_key[part] if near[i]]
                 own, own_groups = np.array(filed, np.int64).reshape(-1, 2).T
-                spans = (_spots(own_groups, ends[own]) for ends in (self._starts, self._ends))
+                spans = _spots(own_groups, starts[own]), _spots(own_groups, ends[own])
                 within, span = _within(_spots(event_groups[chosen], times[chosen]), *spans)
-                events.append(chosen[within])
+                events.append(during[chosen[within]])
                 tickets.append(own[span])
         return np.concatenate(events), np.concatenate(tickets)
 

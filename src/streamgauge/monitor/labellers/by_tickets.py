@@ -50,7 +50,6 @@ class ByTickets(IncidentLabeller):
 
     def __init__(self, wait: float) -> None:
         super().__init__()
-        self.tickets: dict[Any, Ticket] = {}
         self.too_late = 0  # Tickets that came after some of their events had been forgotten.
         self._wait, self._index = wait, Tickets({})
         self._forgotten = -math.inf  # Events up to this time may be gone.
@@ -59,6 +58,10 @@ class ByTickets(IncidentLabeller):
         self._unjudged: dict[Any, set[str]] = {}  # The keys that were in training in an incident.
         self._recent, self._tidied = KeyedLog(), 0  # Its size when it was last tidied.
         self._passed = KeyedLog()  # The times of recent events that were not judged.
+
+    @property
+    def tickets(self) -> Mapping[Any, Ticket]:
+        return self._index.by_id
 
     def score(self, events: KeyedBatch, findings: Sequence[Findings], boards: Boards) -> KeyedBatch:
         inside, tickets = self._index.pairs(events.keys, events.rows, events.times)
@@ -90,9 +93,10 @@ class ByTickets(IncidentLabeller):
     def file(self, changes: Mapping[Any, Ticket | None], boards: Boards) -> None:
         """Add, amend or, with None, withdraw tickets."""
         old = {id: self.tickets[id] for id in changes if id in self.tickets}
+        if None in changes.values():
+            self._index = Tickets({id: t for id, t in self.tickets.items() if changes.get(id, t)})
         for id, ticket in changes.items():
-            self._replace(id, ticket)
-        self._index = Tickets(self.tickets)
+            self._replace(id, old.get(id), ticket)
         filed = Tickets({id: ticket for id, ticket in changes.items() if ticket})
         if len(log := self._passed):
             inside, tickets = filed.pairs(log.keys.names, log["key"], log["time"])
@@ -157,17 +161,16 @@ class ByTickets(IncidentLabeller):
         """Whether some of a ticket's events may have been forgotten."""
         return self.tickets[id].start <= self._forgotten
 
-    def _replace(self, id: Any, new: Ticket | None) -> None:
-        old, visits = self.tickets.get(id), self._visits.pop(id, {})
+    def _replace(self, id: Any, old: Ticket | None, new: Ticket | None) -> None:
+        visits, passed = self._visits.pop(id, {}), self._unjudged.pop(id, set())
         if new is None:
-            self.tickets.pop(id, None)
             return
-        self.tickets[id] = new
+        self._index.put(id, new)
         # A long incident's first alarm may be older than memory: a new end must not lose it.
         if old and old[:2] == new[:2] and (new.end >= old.end or self._is_settled(id)):
             for _, alarms in visits.values():
                 alarms[:] = [alarm if alarm and alarm[0] <= new.end else None for alarm in alarms]
-            self._visits[id] = visits
+            self._visits[id], self._unjudged[id] = visits, passed
         elif self._is_settled(id):
             self.too_late += 1
 
@@ -260,6 +263,5 @@ class ByTickets(IncidentLabeller):
 
     def restore(self, saved: State) -> None:
         super().restore(saved)
-        self.tickets = {id: Ticket(*ticket) for id, *ticket in saved["tickets"]}
+        self._index = Tickets({id: Ticket(*ticket) for id, *ticket in saved["tickets"]})
         self._unjudged = {id: set(keys) for id, keys in saved["unjudged"].items()}
-        self._index = Tickets(self.tickets)
