@@ -161,6 +161,16 @@ def test_a_silence_soon_after_a_stray_time_is_paged_for_single_events_too(at):
     assert pages[-1]["since"] == "2023-11-14T22:30:00Z"
 
 
+def test_a_row_with_a_label_and_a_missing_value_is_only_a_label():
+    rows = [("a", 1.0, None), ("b", np.nan, 1), ("b", 2.0, None), ("a", np.nan, 0)]
+    single, whole = sg.Monitor("always", id="id"), sg.Monitor("always", id="id")
+    for id, value, label in rows:
+        single.update(value, id=id, label=label)
+    whole.update_many(pd.DataFrame(rows, columns=["id", "value", "label"]))
+    assert figures(single) == figures(whole)
+    assert cells(figures(single)["total"]) == [1, 1, 0, 0]
+
+
 def test_run_writes_resolved_lines_with_no_other_option(tmp_path):
     frame, options = fleet(), {"key": "host"}
     frame.to_csv(path := tmp_path / "a.csv", index=False)

@@ -175,7 +175,7 @@ def take(loan: Ref, row: int, value: Ref, t: Ref, label: Ref, alarm: Ref, score:
             fits &= abs(values[j]) < math.inf  # The plain method tells of gaps.
         fits &= held == list_item(loan, 1)
         release(held)
-    if not fits:
+    if not fits or (missing and truth >= 0 and list_size(loan) > _LINES):  # It may be a lone label.
         return UNTAKEN
     touch_one(keys, row)
     stamp(words, row, time, truth if truth >= 0 else UNLABELLED, missing)

@@ -63,11 +63,14 @@ class SingleEvents:
     ) -> list[tuple[int, Page]]:
         """Gives its pages, as `Engine.feed` does. An `alarm` below 0 is none."""
         engine, join = self._engine, self._join
-        if self._needs_times and time != time:
-            raise DataError("this monitor measures spans of time, so each event needs its t")
         if join and not id:
             raise DataError("this monitor joins labels by id, so each event needs its id")
-        missing = self._read(value) if self.columns else alarm < 0 and score != score
+        no_verdict = alarm < 0 and score != score
+        missing = self._read(value) if self.columns else no_verdict
+        if join and missing and no_verdict and truth >= 0:  # As in a table, it is only a label.
+            return self.count() if self.add_label(id, key, truth) else []
+        if self._needs_times and time != time:
+            raise DataError("this monitor measures spans of time, so each event needs its t")
         alarm = one.as_carried(alarm, score)
         if key and len(self._key) > 1 and key.count(KEY_SEPARATOR) + 1 != len(self._key):
             raise DataError(f"a key must be a tuple of {' and '.join(self._key)}")
