@@ -226,6 +226,9 @@ def offer_lines(
             state.duplicates += 1
         elif lines[i, PREDICTS]:
             if state.wait:
+                if not lead.events:  # Those that were saved with no wait begin theirs now.
+                    for earlier in range(_QUEUES, state.used):
+                        entries[earlier].since = lines[i, TIME]
                 clock.tick(time, lead, candidates, lines[i, TIME])
                 oldest = entries[_PREDICTIONS].newer
                 while oldest and entries[oldest].since < time.elapsed - state.wait:
@@ -447,7 +450,8 @@ class Join(Saved):
         """The entries of `held` then stand for those that it gave when this was saved."""
         for name in (*COUNTS, "predictions"):
             self._states[0][name] = saved["counts"][name]
-        self._clock.restore(saved["clock"])
+        if self.wait:
+            self._clock.restore(saved["clock"])
         entries = np.zeros(len(saved["entries"]["kind"]), _ENTRY)
         for name, _ in _SAVED:
             entries[name] = saved["entries"][name]
