@@ -73,6 +73,47 @@ def test_added_tickets_count_only_the_days_and_incidents_since(tmp_path, before)
     assert last["incidents"]["false_alerts_per_key_day"] == pytest.approx(12, abs=1.1)
 
 
+def test_tickets_that_are_left_out_are_still_followed(resumed, tmp_path):
+    frame, labels = fleet().drop(columns="label"), ["--labels", tmp_path / "t.csv"]
+    tickets_for(frame, 3).to_csv(tmp_path / "t.csv", index=False)
+    last, warnings = resumed(frame, ["-d", DETECTOR, *labels], ["-d", DETECTOR])
+    assert last == whole(tmp_path, frame, "-d", DETECTOR, *labels)
+    assert "the checkpoint's tickets" in warnings[0]
+    (tmp_path / "t.csv").unlink()
+    after, warnings = watched(tmp_path / "a.csv", *USUAL, "--checkpoint", tmp_path / "state")
+    assert (after["total"], "incidents are forgotten" in warnings[0]) == (last["total"], True)
+
+
+def test_a_restart_with_no_option_for_alerts_loses_none(tmp_path):
+    frame, options = fleet(), ("--key=host", "-d", DETECTOR, "--checkpoint", tmp_path / "state")
+    for rows, more in (300, ["--cooldown=10m"]), (600, []):
+        frame[:rows].to_csv(tmp_path / "a.csv", index=False)
+        last, _ = watched(tmp_path / "a.csv", *options, *more)
+    assert last == whole(tmp_path, frame, "-d", DETECTOR)
+    assert last["incidents"]["caught"] > 3
+
+
+@pytest.mark.parametrize("first", [[], ["--wait=1h"]])
+def test_a_wait_that_is_added_starts_now_for_what_is_waiting(tmp_path, first):
+    def event(id, minute):
+        return {"id": id, "time": 1.7e9 + 60 * minute, "alarm": 1}
+
+    later = [event(f"e{minute}", minute) for minute in range(1001, 1070)]
+    starts = [
+        ([event("x", 0), {"id": "x", "label": 0}], first),
+        ([event("a", 999), event("b", 1000)], []),
+        (
+            [*later[:30], {"id": "a", "label": 1}, *later[30:], {"id": "b", "label": 1}],
+            ["--wait=1h"],
+        ),
+    ]
+    for lines, more in starts:
+        with (tmp_path / "a").open("a") as file:
+            file.writelines(json.dumps(line) + "\n" for line in lines)
+        last, _ = watched(tmp_path / "a", "--id=id", "--checkpoint", tmp_path / "state", *more)
+    assert (last["total"]["tp"], last["labels"]["too_late"]) == (1, 1)
+
+
 def test_a_prediction_with_no_time_stays_out_of_a_new_time_window(tmp_path):
     options, text = ("--id=id", "--checkpoint", tmp_path / "state"), ""
     for line, more in ({"time": 5, "alarm": 1}, []), ({"label": 1}, ["--window=10m"]):

@@ -1,7 +1,7 @@
 """The options that turn a detector's scores into alerts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple, Self
 
@@ -36,6 +36,11 @@ class Alerting(NamedTuple):
         spans = _seconds(for_, "--for"), _seconds(silent_after, "--silent-after")
         per_day = None if budget is None else alerts_a_day(rate)
         return cls(Cooldown.of(length), per_day, *spans, bool(send_resolved))
+
+    @classmethod
+    def from_list(cls, saved: Sequence[Any]) -> Self:
+        """The cooldown's two numbers and then the other fields, as settings are saved."""
+        return cls(Cooldown(*saved[:2]), *saved[2:])
 
     @property
     def needs_times(self) -> bool:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from streamgauge._saved import State
+from streamgauge.alerts.rule import Alerting
 from streamgauge.detectors import BY_NAME, specs
 from streamgauge.monitor.labellers import NEW
 from streamgauge.monitor.lanes import EXTERNAL, Lane
@@ -34,6 +36,18 @@ def with_what_was_found(settings: Settings, saved: State) -> Settings:
     return replace(
         settings, columns=replace(settings.columns, **found), detectors=detectors, beside=beside
     )
+
+
+def with_what_was_followed(settings: Settings, saved: State) -> Settings:
+    """With the alerts and the file of tickets, if `settings` leave them out and would lose them."""
+    if not settings.alerting and any(lane["alerter"] for lane in saved["lanes"]):
+        settings = replace(
+            settings, alerting=Alerting.from_list(saved["settings"]["alerting"] or ())
+        )
+    labels, columns = saved["settings"]["labels"], settings.columns
+    if labels and Path(labels).exists() and not (settings.labels or columns.truth or columns.id):
+        settings = replace(settings, labels=Path(labels), tickets=True)
+    return settings
 
 
 def earlier_lanes(lanes: Sequence[Lane], saved: Sequence[State]) -> list[int]:

@@ -11,7 +11,6 @@ from typing import Any
 from streamgauge._errors import UsageError
 from streamgauge._saved import State
 from streamgauge._time.spans import events_or_span, milliseconds
-from streamgauge.alerts.episodes import Cooldown
 from streamgauge.alerts.incidents import WAIT
 from streamgauge.alerts.rule import OPTIONS as RULE_OPTIONS
 from streamgauge.alerts.rule import Alerting
@@ -193,7 +192,7 @@ class Settings:
     def from_saved(cls, saved: State) -> "Settings":
         own, rule = {name: saved[name] for name in saved.keys() - _COLUMNS}, saved["alerting"]
         own["labels"] = saved["labels"] and Path(saved["labels"])
-        own["alerting"] = rule and Alerting(Cooldown(*rule[:2]), *rule[2:])
+        own["alerting"] = rule and Alerting.from_list(rule)
         return cls(Columns(**{name: saved[name] for name in _COLUMNS if name in saved}), **own)
 
 

@@ -325,6 +325,7 @@ class Watch:
         except DataError as error:
             raise DataError(f"{checkpoint.path}: {error}") from None
         settings = resuming.with_what_was_found(self._given, state["engine"])
+        settings = resuming.with_what_was_followed(settings, state["engine"])
         earlier = state["engine"]["settings"]
         settings = self._keyed(settings, earlier["key"])
         if self._input.query.tagged and settings.columns.key[:-1] == tuple(earlier["key"]):
@@ -343,10 +344,10 @@ class Watch:
             self._output.warn(
                 f"{name} is no longer run, so the checkpoint will forget what it had learnt"
             )
-        if earlier["tickets"] and not settings.tickets:
-            self._output.warn(
-                "--labels is no longer given, so the checkpoint will forget its incidents"
-            )
+        if settings.labels != self._given.labels:
+            self._output.warn(f"going on with the checkpoint's tickets, from {settings.labels}")
+        elif earlier["labels"] and not settings.labels:
+            self._output.warn(f"{earlier['labels']} is no longer used; its incidents are forgotten")
         self._monitor.engine.restore(state["engine"])
         return state
 
