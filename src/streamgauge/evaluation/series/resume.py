@@ -61,6 +61,9 @@ class Resumer:
         self._data |= zip(new, self._gather(list(new.values())), strict=True)
         keys = [self._keys(task) for task in tasks]
         parts = [[self._get(*key) for key in own] for own in keys]
+        for task, own in zip(tasks, parts, strict=True):
+            if None in own and _pages_silence(_job_of(task)):  # No other lane may run as the first.
+                own[0] = None
         self._reused += sum(part is not None for own in parts for part in own)
         gaps = [[n for n, part in enumerate(own) if part is None] for own in parts]
         left = [i for i, own in enumerate(gaps) if own]
@@ -88,6 +91,8 @@ class Resumer:
         if task is not job:
             key = repr([about, task.func.__name__, task.args[1:], lanes])
             return [(key if all(lanes) else None, None)]
+        if lanes[0] and _pages_silence(job):
+            lanes[0] += " first"
         keys = [lane and repr([about, job.alerting, lane]) for lane in lanes]
         return [(key, run.events) for key, run in zip(keys, job.runs, strict=True)]
 
@@ -110,6 +115,11 @@ class Resumer:
 
 def _job_of(task: Any) -> Job:
     return task if isinstance(task, Job) else task.args[0]
+
+
+def _pages_silence(job: Job) -> bool:
+    """If so, those pages are listed with its first lane's."""
+    return bool(job.alerting and job.alerting.silent_after)
 
 
 def _with_lanes(task: Any, lanes: Sequence[int]) -> Any:
