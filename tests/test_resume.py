@@ -134,3 +134,20 @@ def test_an_object_is_never_kept_since_it_may_depend_on_anything():
     assert sg.evaluate(Mine, "data", out="out")["results"][0]["pooled"]["tp"] > 0
     limits[0] = 5000
     assert sg.evaluate(Mine, "data", out="out")["results"][0]["pooled"]["tp"] == 0
+
+
+@pytest.mark.parametrize("detectors", ["gaussian novelty", "novelty gaussian", "oesnn novelty"])
+def test_a_silence_is_paged_once_whichever_detectors_were_kept(data, detectors):
+    pd.read_csv(data / "0.csv").drop(range(100, 120)).to_csv("gap.csv", index=False)
+    options = "run", "gap.csv", "--silent-after=1h", "--alerts=pages.jsonl"
+    for names in ("gaussian oesnn", detectors):
+        record_of(*options, "--out=out", *(f"-d{name}" for name in names.split()))
+    pages = pd.read_json("pages.jsonl", lines=True)
+    assert (pages["detector"] == "silence").sum() == 1
+
+
+def test_alarms_in_training_start_no_cooldown_when_the_events_are_scored():
+    ran = record_of("run", "data", "-dalways", "--train=20", "--cooldown=1h", "--out=out")
+    scored = record_of("score", "out", "--cooldown=1h")
+    found = [record["results"][0]["incidents"] for record in (ran, scored)]
+    assert found[0]["false_alerts"] == found[1]["false_alerts"] == 4

@@ -53,7 +53,7 @@ class EventSink:
         own = {
             "label": pa.array(batch.truth == 1, mask=~events.scored),
             "score": pa.array(scores, mask=scores == -np.inf),
-            "alarm": found.raised,
+            "alarm": found.raised & events.judged,  # Or it would page when the file is scored.
         }
         if found.ranges is not None:
             columns = (pa.array(column, mask=np.isnan(column)) for column in found.ranges.T)
