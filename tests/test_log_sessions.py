@@ -2,7 +2,7 @@
 
 import pickle
 from copy import deepcopy
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -373,6 +373,17 @@ def test_statuses_one_at_a_time_equal_a_block():
     singly = Sessions.concat(list(map(LogReader("access").feed, lines)))
     assert singly.tolist() == LogReader("access").feed(lines).tolist()
     assert len(set(singly.events.tolist())) == 3
+
+
+def test_a_short_date_is_not_read_as_a_day_later_this_year(monkeypatch):
+    class InJanuary(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime(2027, 1, 2, tzinfo=zone)
+
+    monkeypatch.setattr("streamgauge.logs.parsing.times.datetime", InJanuary)
+    found = LogReader("<Date> <Time> <Content>", timed=True).feed(["27/11/26 00:00:00 job done"])
+    assert found.times.tolist() == [1000 * datetime(2026, 11, 27, tzinfo=UTC).timestamp()]
 
 
 @pytest.mark.parametrize("tomorrow", ["25/03/24", "24/03/25"])

@@ -4,7 +4,7 @@ import calendar
 import re
 import string
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
@@ -122,7 +122,9 @@ class LogClock(Saved):
         # One such as 24/03/24 is the same from either end, so it takes another to show the year.
         if self.year_first is None and any(first != last for first, _, last in self.short_dates):
             firsts, middles, lasts = map(set, zip(*self.short_dates, strict=True))
-            is_later = max(lasts) <= max(firsts) <= date.today().year % 100
+            today = datetime.now(UTC) + _ZONES
+            is_past = max(self.short_dates) <= (today.year % 100, today.month, today.day)
+            is_later = is_past and max(lasts) <= max(firsts)
             steadier = is_later if len(firsts) == len(lasts) else len(firsts) < len(lasts)
             self.year_first = steadier and max(middles) <= 12
         if self.year_first is False:
