@@ -127,6 +127,52 @@ def test_run_watch_batches_and_single_events_agree(
     assert_all_agree(folder, folder / form, frame, detector_for(options), options, cuts)
 
 
+def reloaded(monitor, folder):
+    sg.save(monitor, folder / "monitor.sg")
+    return sg.load(folder / "monitor.sg")
+
+
+@settings(max_examples=30, phases=[Phase.generate])
+@given(
+    seed=st.integers(0, 999),
+    detectors=st.lists(st.sampled_from(["mahalanobis", "random"]), min_size=1, unique=True),
+    columns=st.sampled_from([["cpu"], ["cpu", "memory"]]),
+    options=st.fixed_dictionaries(
+        {"key": st.just("host")},
+        optional={
+            "for": st.just("3m"),
+            "silent_after": st.just("5m"),
+            "budget": st.just("1/1h"),
+            "max_keys": st.just(2),
+            "window": st.sampled_from([20, "15m"]),
+        },
+    ),
+    cuts=st.lists(st.integers(1, 499), max_size=6),
+)
+def test_a_monitor_that_changes_its_calls_and_restarts_agrees_with_watch(
+    tmp_path_factory, seed, detectors, columns, options, cuts
+):
+    folder, frame = tmp_path_factory.mktemp("fleet"), fleet(seed, strays=3)
+    frame = frame[(frame["host"] != "web-1") | (frame.index // 100 != 2)]
+    frame = frame.assign(cpu=frame["value"], memory=frame.index % 7 * 1.5)
+    frame = frame[["time", "host", *columns, "label"]]
+    frame.to_csv(folder / "a.csv", index=False)
+    flags = (f"--{name.replace('_', '-')}={value}" for name, value in options.items())
+    named = (f"-d{name}" for name in detectors)
+    last, _ = watched(folder / "a.csv", *named, *flags, "--alerts", folder / "pages")
+    monitor, pages = sg.Monitor(*detectors, **options), []
+    for i, (start, stop) in enumerate(pairwise(sorted({0, len(frame), *cuts}))):
+        if (i + seed) % 2:
+            pages += monitor.update_many(frame[start:stop])
+        else:
+            for row in frame[start:stop].to_dict("records"):
+                values = {name: row[name] for name in columns}
+                pages += monitor.update(values, key=row["host"], t=row["time"], label=row["label"])
+        monitor = reloaded(monitor, folder) if i == 2 else pickle.loads(pickle.dumps(monitor))
+    assert pages == list(map(json.loads, (folder / "pages").read_text().splitlines()))
+    assert figures(monitor) | {"final": True} == last
+
+
 @pytest.mark.parametrize(("name", "budget"), [("kpi", {"budget": "1/day"}), ("wsd", {})])
 def test_they_agree_on_real_services(shared, tmp_path, name, budget):
     path = shared / f"data/services/{name}.parquet"
