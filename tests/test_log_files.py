@@ -244,6 +244,12 @@ def test_a_structured_row_with_no_label_is_no_anomaly(write, header):
     assert read_log(path).sessions.labels.tolist() == [0, 0, 1, -1, -1, -1]
 
 
+@pytest.mark.parametrize("name", ["k8s.pod", "Pod name", "@pod-id"])
+def test_any_column_of_a_structured_table_can_be_the_key(write, name):
+    path = write(f"Content,{name}\nopen,a\nopen,b\nclose,a\n", "a.csv")
+    assert read_log(path, key=f"<{name}>").sessions.keys.tolist() == ["a", "b"]
+
+
 def test_labels_with_no_header_are_refused_and_not_cut_short(write):
     with pytest.raises(sg.DataError, match="has no header"):
         read_labels(write("blk_1,Normal\nblk_2,Anomaly\nblk_3,Normal\n", "a.csv"))

@@ -1,6 +1,7 @@
 """How a log is to be read: one object, from the command line down to the reader."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from numbers import Integral
@@ -18,6 +19,7 @@ from streamgauge.logs.sessions import Vocabulary
 from streamgauge.logs.sessions.by_key import ByKey
 from streamgauge.logs.sessions.by_window import ByWindow
 from streamgauge.logs.sessions.grouper import Grouper
+from streamgauge.logs.sessions.keys import KeyFinder
 
 Name = str | os.PathLike[str]
 Length = int | str | timedelta  # A whole number is lines; "5m" or a timedelta is time.
@@ -73,6 +75,12 @@ class ReadingOptions:
     def session_key(self, format: Format) -> str | None:
         """What sessions go by, or None if they are windows."""
         return (self.key or format.key) if self.window is None else None
+
+    def key_reader(self, format: Format) -> tuple[str | None, KeyFinder | None]:
+        """The name of the field that sessions go by, or else what finds their keys in a line."""
+        key = self.session_key(format)
+        field = re.fullmatch(r"<([\w .@-]+)>", key or "")
+        return (field[1], None) if field else (None, KeyFinder(key) if key else None)
 
     def grouper(self, format: Format, vocabulary: Vocabulary) -> Grouper:
         """The grouping that these options ask for, or else the format's own."""

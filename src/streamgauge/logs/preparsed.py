@@ -16,7 +16,7 @@ from streamgauge.logs.parsing.spans import Ids, Spans, decode
 from streamgauge.logs.parsing.templates import MAX_TEMPLATES
 from streamgauge.logs.parsing.times import UNREAD
 from streamgauge.logs.sessions import UNLABELLED, LineEvents, Sessions, Vocabulary
-from streamgauge.logs.sessions.keys import KeyFinder, Mentions
+from streamgauge.logs.sessions.keys import Mentions
 from streamgauge.sources import cells
 from streamgauge.sources.cells import texts
 from streamgauge.sources.columns import TRUTH
@@ -143,9 +143,8 @@ class StructuredReader:
             format = replace(format, key=f"<{table.names[column]}>")
         self.grouper = options.grouper(format, self.vocabulary)
         self.key = options.session_key(format)
-        field = re.fullmatch(r"<([\w ]+)>", self.key or "")
-        self._finder = KeyFinder(self.key) if self.key and not field else None
-        self._key = table.column([field[1]] if field else message) if self.key else None
+        field, self._finder = options.key_reader(format)
+        self._key = table.column([field] if field else message) if self.key else None
 
         self._label = table.find(_preferred(table, TRUTH))
         self.format = format if self._label is None else replace(format, alert_level=None)

@@ -1,6 +1,5 @@
 """Raw lines in, closed sessions out: the one path for a file and for a live log."""
 
-import re
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -32,7 +31,7 @@ from streamgauge.logs.parsing.templates import Scanned
 from streamgauge.logs.parsing.times import UNREAD, TimeError
 from streamgauge.logs.parsing.traces import HEADING, HEADING_OR_EXCEPTION
 from streamgauge.logs.sessions import UNLABELLED, LineEvents, Sessions
-from streamgauge.logs.sessions.keys import KeyFinder, Mentions
+from streamgauge.logs.sessions.keys import Mentions
 
 _MAX_THREADS = 4  # More would wait on the work that must be done in order.
 _LISTED = 100_000  # The most lines in `unfit`.
@@ -77,10 +76,9 @@ class LogReader(Guarded, Saved):
         self.templates = options.miner()
         self.grouper = options.grouper(self.format, self.templates.vocabulary)
         self.key = options.session_key(self.format)
-        field = re.fullmatch(r"<([\w.@-]+)>", self.key or "")
-        self.layout = layout_of(self.format, field[1] if field else None)
+        field, self._finder = options.key_reader(self.format)
+        self.layout = layout_of(self.format, field)
         self.labelled = self.layout.labelled
-        self._finder = KeyFinder(self.key) if self.key and not field else None
         if self.grouper.timed and not self.layout.timed:
             raise UsageError("sessions by time need a <Timestamp>, <Date> or <Time> in the format")
         self.clock = options.clock(self.format)
