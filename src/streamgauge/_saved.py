@@ -15,8 +15,8 @@ State = dict[str, Any]
 class Saved:
     """Stores the attributes that `SAVED` names, each under its name less any leading underscore.
 
-    An attribute holds plain data, an array, or a part that is `Saved` too. A class that can be
-    saved by itself also names its constructor's arguments in `SETTINGS`. Where less than the
+    An attribute holds plain data, bytes, an array, or a part that is `Saved` too. A class that can
+    be saved by itself also names its constructor's arguments in `SETTINGS`. Where less than the
     attributes is worth storing, it extends `to_saved` and `restore`. `restore` must raise
     `ValueError` on anything that would lead a kernel outside an array.
 
@@ -48,6 +48,8 @@ class Saved:
             own, stored = getattr(self, name), saved[name.lstrip("_")]
             if _is_part(own):
                 own.restore(stored)
+            elif type(own) is bytes:
+                setattr(self, name, stored.encode("latin-1"))
             else:
                 setattr(self, name, like(own, stored) if type(own) is np.ndarray else stored)
 
@@ -65,6 +67,8 @@ def _is_part(value: Any) -> bool:
 def _stored(value: Any) -> Any:
     if type(value) is np.ndarray and value.dtype.names:  # Our records hold only whole numbers.
         return value.view(np.int64)
+    if type(value) is bytes:
+        return value.decode("latin-1")
     return value.to_saved() if _is_part(value) else value
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from streamgauge._arrays import Floats, Ints, where
 from streamgauge._keys import Keys
-from streamgauge._saved import State
 from streamgauge.alerts.catches import Inside, catching
 from streamgauge.alerts.episodes import PAGED
 from streamgauge.alerts.rule import Alerting
@@ -32,6 +31,8 @@ class HighScores(NamedTuple):
 class HighScoreLog(KeyedLog):
     """The events with one detector's highest scores."""
 
+    SAVED = ("floor",)
+
     def __init__(self) -> None:
         super().__init__()
         self.floor = -np.inf
@@ -52,13 +53,6 @@ class HighScoreLog(KeyedLog):
     def merge(self, other: Self) -> None:
         super().merge(other)
         self.floor = max(self.floor, other.floor)
-
-    def to_saved(self) -> State:
-        return super().to_saved() | {"floor": self.floor}
-
-    def restore(self, saved: State) -> None:
-        super().restore(saved)
-        self.floor = saved["floor"]
 
 
 class Outcome(NamedTuple):

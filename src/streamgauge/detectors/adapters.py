@@ -105,17 +105,20 @@ class Adapter(ABC):
         return np.where(known.any(axis=1, keepdims=True), table, np.nan)
 
     def _numbers_in(self, records: Records) -> list[Any]:
-        self._features = self._features or list(
-            {key: None for x in records for key, value in x.items() if isinstance(value, Number)}
-        )
-        if not self._features:
-            raise DataError(f"no feature is a number; the first event is {records[0]!r:.100}")
+        self._features = self._features or numeric_features(records)
         return [[x.get(key) for key in self._features] for x in records]
 
     def _judged(self, scores: ArrayLike) -> Detection:
         """Bare scores, with alarms by the common rule."""
         checked = _as_scores(scores)
         return Detection(checked, self._top.alarms(checked))
+
+
+def numeric_features(records: Records) -> list[Any]:
+    numeric = {key: None for x in records for key, v in x.items() if isinstance(v, Number)}
+    if not numeric:
+        raise DataError(f"no feature is a number; the first event is {records[0]!r:.100}")
+    return list(numeric)
 
 
 def _names(width: int) -> list[str]:

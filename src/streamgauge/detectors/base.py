@@ -215,7 +215,7 @@ class Detector(Guarded):
         wide = np.zeros((len(events), events.shape[1] + self.extra_columns))
         wide[:, : events.shape[1]] = events
         if self.reads_time and t is not None:
-            times = as_seconds(t)
+            times = kernel_times(t)
             check_lengths(values=len(events), t=len(times))
             wide[:, events.shape[1]] = times
         return wide
@@ -417,7 +417,7 @@ def as_events(values: ArrayLike) -> Floats:
     return events
 
 
-def as_seconds(t: Any) -> Floats:
+def kernel_times(t: Any) -> Floats:
     """Times as a kernel gets them. A float that is no finite number stands for none."""
     if isinstance(t, np.ndarray) and t.dtype == np.float64 and t.ndim == 1:
         return np.where(np.isfinite(t), t, 0.0)

@@ -89,7 +89,7 @@ class Keyed(Guarded, Saved):
     def _run_batch(self, keys: Any, values: ArrayLike, causes: Causes | None, t: Any) -> Detection:
         events = self._bank.as_events(values)
         base.check_causes(causes, len(events))
-        times = np.zeros(len(events)) if t is None else base.as_seconds(t)
+        times = np.zeros(len(events)) if t is None else base.kernel_times(t)
         check_lengths(values=len(events), t=len(times))
         names, places = self._keys.distinct(keys)
         check_lengths(keys=len(places), values=len(events))

@@ -25,7 +25,7 @@ from streamgauge.logs.sessions.by_window import ByWindow
 from streamgauge.metrics.labels import as_label
 from streamgauge.sources import lines
 from streamgauge.sources.benchmarks import elsewhere
-from streamgauge.sources.files import TABLE_SUFFIXES, kind
+from streamgauge.sources.files import TABLE_SUFFIXES, kind, uncompressed
 from streamgauge.sources.formats.table import COLUMNAR, Table
 
 Advance = Callable[[int], None]  # Told how many more bytes have been read.
@@ -36,7 +36,6 @@ _GIVE_UP_AFTER = 10_000  # Lines, if none has fitted.
 # As in app.log.2.gz, where a higher number is older, and in app.log-20250102.
 _ROTATED = re.compile(
     r"(?P<log>.+?)(?:\.(?P<number>0|[1-9]\d{0,2})|[-.](?P<date>\d{4}-?\d\d-?\d\d[-_\d]*))"
-    r"(?:\.(?:gz|bz2|xz|zst|lz4))?"
 )
 
 
@@ -147,7 +146,7 @@ def as_paths(paths: Name | Iterable[Name]) -> list[Path]:
 
 def _in_order(files: list[Path]) -> list[Path]:
     """Training files first, and rotated logs oldest first, which is not how a shell lists them."""
-    rotated = [_ROTATED.fullmatch(str(file)) for file in files]
+    rotated = [_ROTATED.fullmatch(str(uncompressed(file))) for file in files]
     logs = [name["log"] if name else str(file) for name, file in zip(rotated, files, strict=True)]
     places: dict[str, int] = {}  # Each log stays where the first of its files was named.
 

@@ -9,7 +9,6 @@ from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamgauge._errors import UsageError
 from streamgauge._files import replacing
@@ -21,6 +20,7 @@ from streamgauge.logs.parsing.formats import format_of, layout_of
 from streamgauge.logs.parsing.spans import Spans
 from streamgauge.logs.parsing.templates import Templates
 from streamgauge.logs.parsing.zones import with_zones
+from streamgauge.sources.cells import inert
 
 _TEXT = pa.large_string()
 _ENTRIES = pa.schema(
@@ -104,6 +104,5 @@ def _write(batches: Iterable[Any], file: Any, as_csv: bool) -> None:
 
     with (pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter)(file, _TABLE) as out:
         for numbers, *texts in batches:
-            if as_csv:  # A spreadsheet takes a cell that starts with = + - or @ for a formula.
-                texts = [pc.replace_substring_regex(text, r"^\s*[=+@-]", r"'\0") for text in texts]
+            texts = list(map(inert, texts)) if as_csv else texts
             out.write_batch(pa.record_batch([numbers, *texts], _TABLE))

@@ -52,7 +52,7 @@ class FollowedLog(Saved):
     event. A model that is added later learns from as many lines, from then on.
     """
 
-    SAVED = ("_reader", "_lines", "_starts")
+    SAVED = ("_reader", "_lines", "_starts", "_asked", "_head")
 
     def __init__(
         self,
@@ -153,9 +153,6 @@ class FollowedLog(Saved):
         starts = np.array(self._starts, np.int64)
         return numbers - starts[np.maximum(starts.searchsorted(numbers) - 1, 0)]
 
-    def to_saved(self) -> State:
-        return super().to_saved() | {"asked": self._asked, "head": self._head.decode("latin-1")}
-
     def restore(self, saved: State) -> None:
         if "asked" not in saved:
             raise UsageError("the checkpoint was made by watch, not by logs; use a new one")
@@ -166,4 +163,3 @@ class FollowedLog(Saved):
                     "use the same one, or a new checkpoint"
                 )
         super().restore(saved)
-        self._head = saved["head"].encode("latin-1")

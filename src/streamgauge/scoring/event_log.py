@@ -81,9 +81,10 @@ class KeyedLog(EventLog, Saved):
             self.add(other.keys.names, columns.pop("key"), **columns)
 
     def to_saved(self) -> State:
-        return {"keys": self.keys.names, "columns": self.columns()}
+        return super().to_saved() | {"keys": self.keys.names, "columns": self.columns()}
 
     def restore(self, saved: State) -> None:
+        super().restore(saved)
         self.keys = Keys(saved["keys"])
         if saved["columns"]:
             self.append(**saved["columns"])

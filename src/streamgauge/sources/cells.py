@@ -83,6 +83,11 @@ def tidy(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(text, pa.array(_EMPTY)), None, text)
 
 
+def inert(text: pa.Array) -> pa.Array:
+    """With a quote before each cell that a spreadsheet would take for a formula."""
+    return pc.replace_substring_regex(text, r"^\s*[=+@-]", r"'\0")
+
+
 def as_floats(column: pa.Array) -> Floats:
     # Writable, or every kernel would be compiled a second time for read-only input.
     floats = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False, writable=True)

@@ -1,6 +1,7 @@
 """Which files hold tables."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
@@ -9,7 +10,7 @@ from streamgauge._errors import DataError
 
 OUTPUT_MARK = ".streamgauge"  # An empty file, in each folder of events that `run` wrote.
 
-_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".lz4")
+COMPRESSED = re.compile(r"(?i:\.(?:gz|bz2|xz|zst|lz4)$)")
 WORKBOOK = ".xlsx"
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".arrow", ".feather", WORKBOOK)
 _BOOKKEEPING = {"_temporary", "_delta_log", "_change_data", "_spark_metadata"}  # Spark's folders.
@@ -17,7 +18,7 @@ _BOOKKEEPING = {"_temporary", "_delta_log", "_change_data", "_spark_metadata"}  
 
 def uncompressed(path: Path) -> Path:
     """The name that `path` would have without its compression."""
-    return path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path
+    return path.with_suffix("") if COMPRESSED.match(path.suffix) else path
 
 
 def kind(path: Path) -> str:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from streamgauge._arrays import UNLABELLED, Floats, Labels
 from streamgauge._errors import DataError
+from streamgauge.detectors.adapters import numeric_features
 from streamgauge.sources.batch import Batch
 from streamgauge.sources.source import BATCH_ROWS, Layout
 
@@ -53,7 +53,7 @@ class PairSource:
         if not self._first:
             raise DataError(f"{name} has no events")
         self._pairs = pairs if isinstance(pairs, list) else chain(self._first, rest)
-        self._keys = ["value"] if for_river else _numeric_features([x for x, _ in self._first])
+        self._keys = ["value"] if for_river else numeric_features([x for x, _ in self._first])
         self.layout = Layout(list(map(str, self._keys)))
 
     def batches(self) -> Iterator[Batch]:
@@ -70,13 +70,6 @@ class PairSource:
             except (TypeError, ValueError) as error:
                 raise DataError(f"features must be numbers: {error}") from None
             yield Batch.of(values, truth, columns)
-
-
-def _numeric_features(records: Sequence[Mapping[Any, Any]]) -> list[Any]:
-    numeric = {key: None for x in records for key, v in x.items() if isinstance(v, Number)}
-    if not numeric:
-        raise DataError(f"no feature is a number; the first event is {records[0]!r:.100}")
-    return list(numeric)
 
 
 def _missing(value: Any) -> bool:

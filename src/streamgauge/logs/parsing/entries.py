@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamgauge._arrays import Bools, Ints
-from streamgauge._saved import Saved, State
+from streamgauge._saved import Saved
 from streamgauge.logs.parsing.spans import Spans, decode, without_escapes
 from streamgauge.logs.parsing.templates import Details, as_detail
 from streamgauge.logs.parsing.traces import (
@@ -206,12 +206,6 @@ class EntryJoiner(Saved):
             if not start:
                 break
         return None
-
-    def to_saved(self) -> State:
-        return super().to_saved() | {"held": self.held.decode("latin-1")}
-
-    def restore(self, saved: State) -> None:
-        super().restore(saved | {"held": saved["held"].encode("latin-1")})
 
 
 def _whole_lines(text: bytes) -> bytes:

@@ -15,6 +15,7 @@ from streamgauge._errors import DataError, UsageError
 from streamgauge._files import replacing
 from streamgauge.monitor.findings import Findings, KeyedBatch
 from streamgauge.sources.batch import KEY_SEPARATOR, Batch
+from streamgauge.sources.cells import inert
 from streamgauge.sources.files import bare_name
 
 
@@ -85,11 +86,9 @@ def is_nab_file(path: Path) -> bool:
 
 def _nab_table(batch: Batch, scores: Floats) -> pa.Table:
     times = pa.nulls(len(batch), pa.string()) if batch.stamps is None else batch.stamps
-    # A spreadsheet would take a cell that starts with one of these for a formula.
-    times = pc.replace_substring_regex(times.cast(pa.string()), r"^\s*([=+@-])", r"'\1")
     return pa.table(
         {
-            "timestamp": times,
+            "timestamp": inert(times.cast(pa.string())),
             "value": batch.values[:, 0],
             "anomaly_score": np.where(scores == -np.inf, 0.0, scores),
             "label": pa.array(batch.truth, mask=batch.truth == UNLABELLED),

@@ -10,9 +10,9 @@ from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
+from streamgauge.sources.files import COMPRESSED
 from streamgauge.sources.inputs.rotation.log_file import LogFile, Mark
 
-_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|lz4)$")
 _STAMP = r"\d(?:[-._:T\d]*\d)?Z?"
 _DATE = re.compile(r"20\d\d[-._]?[01]\d|1\d{9}")  # Year and month, or seconds since 1970.
 _COUNTER = re.compile(r"\d{1,3}")
@@ -45,7 +45,7 @@ class Relative:
 
     @property
     def compressed(self) -> bool:
-        return bool(_COMPRESSED.search(self.path.name))
+        return bool(COMPRESSED.search(self.path.name))
 
     @property
     def live(self) -> bool:
@@ -111,7 +111,7 @@ def relatives_of(
 
 
 def _judge(path: Path, live: Path, *, at_home: bool) -> Relative:
-    stat, name = path.stat(), _COMPRESSED.sub("", path.name)
+    stat, name = path.stat(), COMPRESSED.sub("", path.name)
     file = Relative(path, stat.st_ino, stat.st_mtime_ns, Kinship.NONE)
     if at_home and path.name == live.name:
         return replace(file, kinship=Kinship.LIVE)
