@@ -217,6 +217,15 @@ def test_a_row_with_a_label_and_a_missing_value_is_only_a_label():
     assert cells(figures(single)["total"]) == [1, 1, 0, 0]
 
 
+def test_a_missing_first_value_leaves_the_default_detector_open():
+    frame, (monitor, clean) = fleet(hosts=1)[["time", "value"]], (sg.Monitor(), sg.Monitor())
+    monitor.update(None, t=START - 60)
+    for one in (monitor, clean):
+        one.update_many(frame)
+    assert figures(monitor)["detector"] == figures(clean)["detector"] == "forecast"
+    assert figures(monitor)["events"] == len(frame) + 1
+
+
 def test_run_writes_resolved_lines_with_no_other_option(tmp_path):
     frame, options = fleet(), {"key": "host"}
     frame.to_csv(path := tmp_path / "a.csv", index=False)

@@ -300,9 +300,11 @@ class Monitor(Guarded, Saved):
         header = python_input.as_table(table)
         if not header.names or not any(header.batches([0])):
             return []
-        settings, columns = self.engine.settings, self._singles.columns
-        if first := not self.engine.counts.events:
-            settings = self._settled(header, settling.keys_in(header, self._given))
+        settings, columns, counts = self.engine.settings, self._singles.columns, self.engine.counts
+        # Events that were all missing have not shown whether there are values to run a detector on.
+        if first := counts.events == (0 if settings.detectors else counts.missing):
+            known = settings.columns if counts.events else self._given
+            settings = self._settled(header, settling.keys_in(header, known))
         elif not settings.columns.key and (keys := settling.keys_in(header, settings.columns)):
             settings = replace(settings, columns=replace(settings.columns, key=keys))
             self._tell_keys(keys)
