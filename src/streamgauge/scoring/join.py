@@ -226,9 +226,6 @@ def offer_lines(
             state.duplicates += 1
         elif lines[i, PREDICTS]:
             if state.wait:
-                if not lead.events:  # Those that were saved with no wait begin theirs now.
-                    for earlier in range(_QUEUES, state.used):
-                        entries[earlier].since = lines[i, TIME]
                 clock.tick(time, lead, candidates, lines[i, TIME])
                 oldest = entries[_PREDICTIONS].newer
                 while oldest and entries[oldest].since < time.elapsed - state.wait:
@@ -379,6 +376,9 @@ class Join(Saved):
         Returns the entry of each line's prediction, or 0 for none or a repeat, and the changes.
         """
         self.reserve(len(lines))
+        if self.wait and not self._clock.candidates[0].events and lines[:, PREDICTS].any():
+            # Predictions that were saved with no wait begin theirs now.
+            self._entries["since"][: self.used] = lines[lines[:, PREDICTS].argmax(), TIME]
         taken, changes = np.empty(len(lines), np.int64), np.empty((5, 2 * len(lines)), np.int64)
         count = offer_lines(*self.loan, lines, taken, changes)
         return taken, Changes._make(changes[:, :count])
