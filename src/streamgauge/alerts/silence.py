@@ -48,13 +48,12 @@ def _listen(keys: Floats, totals: Floats, span: float, rows: Ints, times: Floats
 
 
 @inline
-def is_due(keys: Floats, totals: Floats, row: int, times: Floats) -> bool:
-    """Whether the last of the events that have yet to be heard, at `times`, must be heard now.
+def is_due(keys: Floats, totals: Floats, row: int, time: float, before: float) -> bool:
+    """Whether an event must be heard now. `before` is the last unheard event's time, or NaN.
 
     It must if it could change a key's state, or bring forward the time at which one falls silent.
     """
-    time, before = times[-1], times[-2] if len(times) > 1 else totals[_LATEST]
-    set_back = max(time, before) < keys[row, _HEARD]
+    set_back = max(time, totals[_LATEST] if math.isnan(before) else before) < keys[row, _HEARD]
     return bool(keys[row, _STATE] != _REPORTING or time > totals[_DUE] or set_back)
 
 

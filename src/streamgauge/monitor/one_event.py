@@ -133,8 +133,10 @@ def judge(words: Any, outside_alarm: int, outside_score: float) -> int:
         alarms[ALARM, i], alarms[FLAGS, i] = alarm, flags
         outcome |= flags & rules[4] != 0
     size[0] = i + 1
-    is_due = len(heard[0]) > 0 and silence.is_due(heard[0], heard[1], row, floats[NOW, : i + 1])
-    return DUE if is_due else outcome
+    if not len(heard[0]):
+        return outcome
+    before = floats[NOW, i - 1] if i else math.nan
+    return DUE if silence.is_due(heard[0], heard[1], row, now, before) else outcome
 
 
 @inline
