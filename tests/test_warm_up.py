@@ -6,6 +6,7 @@ import subprocess
 import sys
 from importlib import import_module
 
+from numba import types
 from numba.core.dispatcher import Dispatcher
 
 import streamgauge as sg
@@ -42,6 +43,22 @@ def test_nothing_is_left_to_compile(capfd, caplog):
                 methods = vars(value).items()
                 left |= {f"{name}.{n}" for n, m in methods if isinstance(m, _DeferredMethod)}
     assert not left, sorted(left)
+
+
+def test_no_kernel_returns_what_ctrl_c_could_leave_half_made():
+    sg.warm_up()
+    returned = {
+        f"{name}.{kernel.__name__}": signature.return_type
+        for name, module in list(sys.modules.items())
+        for kernel in (vars(module).values() if name.startswith("streamgauge.") else ())
+        if isinstance(kernel, Dispatcher)
+        for signature in kernel.nopython_signatures
+    }
+    assert len(returned) > 50
+    for name, kind in returned.items():
+        parts = kind.types if isinstance(kind, types.BaseTuple) else ()
+        assert sum(isinstance(part, types.Array) for part in parts) < 2, name
+        assert not isinstance(kind, types.BaseNamedTuple), name
 
 
 def test_a_read_only_cache_is_used_and_the_lack_of_one_is_said_once(tmp_path):

@@ -183,7 +183,8 @@ def _keep_on_disk(compiler: Any, function: Any, module: str) -> None:
 def kernel(function: F, nogil: bool = True) -> F:
     """Compile `function` on first call, and keep the machine code on disk.
 
-    It may close over numbers, which are then compiled in.
+    It may close over numbers, which are then compiled in. It may return one array at most, and no
+    named tuple: Numba runs Python code to hand each back, and if Ctrl-C comes there it can crash.
     """
     if not COMPILING:
         return function

@@ -83,14 +83,19 @@ def is_alarm(
 
 @kernel
 def _ration(
-    state: tuple[Floats, float, float], rows: Ints, now: Floats, scores: Floats, own: Bools
-) -> tuple[Bools, Floats]:
-    state, alarms, thresholds = lent(state), np.empty(len(rows), np.bool_), np.empty(len(rows))
+    state: tuple[Floats, float, float],
+    rows: Ints,
+    now: Floats,
+    scores: Floats,
+    own: Bools,
+    thresholds: Floats,
+) -> Bools:
+    state, alarms = lent(state), np.empty(len(rows), np.bool_)
     for i in range(len(rows)):
         alarms[i] = is_alarm(*state, rows[i], now[i], scores[i], own[i])
         settled = state[0][rows[i], _PASSED] >= _SLOTS_AN_ALERT - 1
         thresholds[i] = state[0][rows[i], _THRESHOLD] if settled else math.nan
-    return alarms, thresholds
+    return alarms
 
 
 class Budget(RowState):
@@ -110,7 +115,8 @@ class Budget(RowState):
         A score of minus infinity raises none.
         """
         self.reserve(rows.max(initial=-1) + 1)
-        return _ration(self.loan, rows, now, scores, own)
+        thresholds = np.empty(len(rows))
+        return _ration(self.loan, rows, now, scores, own, thresholds), thresholds
 
     @property
     def loan(self) -> tuple[Floats, float, float]:

@@ -53,12 +53,14 @@ def on_cores(count: int) -> Iterator[None]:
 
 
 @kernel
-def _group(rows: Ints, values: Floats, least: int, counts: Ints) -> tuple[Ints, Ints, Ints]:
+def _group(
+    rows: Ints, values: Floats, least: int, counts: Ints, met: Ints, starts: Ints, order: Ints
+) -> int:
     """A counting sort that leaves out missing events. `counts` is all zeros, before and after.
 
-    It gives the rows met, where each one's events start in the order, and that order.
+    It fills in the rows `met`, where each one's events start in the `order`, and that order.
+    It returns how many rows were met.
     """
-    met, starts = np.empty(len(rows), np.int64), np.empty(len(rows) + 1, np.int64)
     groups = 0
     for i in range(len(rows)):
         if present(values, i, least):
@@ -69,14 +71,13 @@ def _group(rows: Ints, values: Floats, least: int, counts: Ints) -> tuple[Ints, 
     for group in range(groups):
         starts[group + 1] = starts[group] + counts[met[group]]
         counts[met[group]] = starts[group]
-    order = np.empty(starts[groups], np.int64)
     for i in range(len(rows)):
         if present(values, i, least):
             order[counts[rows[i]]] = i
             counts[rows[i]] += 1
     for group in range(groups):
         counts[met[group]] = 0
-    return met[:groups], starts[: groups + 1], order
+    return groups
 
 
 @kernel
@@ -238,7 +239,9 @@ class Bank(Guarded, Saved):
     def _run_mixed(
         self, handle: Handle, rows: Ints, events: Floats, outputs: tuple[Floats, Bools, Causes]
     ) -> None:
-        met, starts, order = _group(rows, events, handle[3], self._counts)
+        met, starts, order = np.empty((3, len(rows) + 1), np.int64)
+        groups = _group(rows, events, handle[3], self._counts, met, starts, order)
+        met, starts, order = met[:groups], starts[: groups + 1], order[: starts[groups]]
         addresses, size = self._addresses[met], len(self._fresh)
         written = RANGE * self.detector.gives_range
         most = int(np.diff(starts).max(initial=0))

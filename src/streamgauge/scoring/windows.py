@@ -161,10 +161,10 @@ def _add(state: Floats, cell: int, w: float, roundings: int) -> None:
 
 
 @kernel
-def _fade(m: Counts, decay: float, cells: Bytes, weights: Floats) -> Counts:
+def _fade(m: Counts, decay: float, cells: Bytes, weights: Floats) -> tuple[float, ...]:
     for i in range(len(cells)):
         m = Counts(*faded(m, decay, cells[i], weights[i]))
-    return m
+    return m.tp, m.fp, m.fn, m.tn
 
 
 @kernel

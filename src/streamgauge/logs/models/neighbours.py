@@ -58,12 +58,16 @@ def candidates(used: int, buckets: Ints, newest: Ids, older: Ids, out: Ids) -> i
     return count
 
 
-@kernel
 def index(edges: Ints, ids: Ids, weights: Floats, used: int, room: int) -> tuple[Ids, Ids]:
     """`newest` and `older` for the first `used` vectors, with room for that many in all."""
-    newest = np.full(TABLES * BUCKETS, EMPTY, np.int32)
-    older, buckets = np.full(TABLES * room, EMPTY, np.int32), np.empty(TABLES, np.int64)
+    newest, older = (np.full(TABLES * size, EMPTY, np.int32) for size in (BUCKETS, room))
+    _file_all(edges, ids, weights, used, newest, older)
+    return newest, older
+
+
+@kernel
+def _file_all(edges: Ints, ids: Ids, weights: Floats, used: int, newest: Ids, older: Ids) -> None:
+    buckets = np.empty(TABLES, np.int64)
     for v in range(used):
         find_buckets(ids[edges[v] : edges[v + 1]], weights[edges[v] : edges[v + 1]], buckets)
         file(v, buckets, newest, older)
-    return newest, older

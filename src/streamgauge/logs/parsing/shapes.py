@@ -56,18 +56,22 @@ def shapes(messages: Spans) -> tuple[Ids, list[bytes]]:
 
 def shapes_and_codes(messages: Spans) -> tuple[Ids, list[bytes], Codes, Ints]:
     """`shapes`, the codes, and where each message's start."""
-    places, packed, edges, codes, firsts = _distinct_shapes(*messages)
-    return places, split(packed, edges), codes, firsts
+    size = len(messages.starts)
+    places, edges = np.empty(size, np.int32), np.zeros(size + 1, np.int64)
+    codes, firsts = np.empty((PLACES + 1) * size + 1, np.int16), np.empty(size, np.int64)
+    packed, used = _distinct_shapes(*messages, places, edges, codes, firsts)
+    return places, split(packed, edges[: used + 1]), codes, firsts
 
 
 @kernel
-def _distinct_shapes(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ids, Bytes, Ints, Codes, Ints]:
-    codes, firsts = np.empty((PLACES + 1) * len(starts) + 1, np.int16), np.empty_like(starts)
+def _distinct_shapes(
+    data: Bytes, starts: Ints, ends: Ints, places: Ids, edges: Ints, codes: Codes, firsts: Ints
+) -> tuple[Bytes, int]:
+    """Fill in the last four. Gives the different shapes end to end, and how many they are."""
     codes[0] = last = 0
-    places, keys = np.empty(len(starts), np.int32), np.empty(len(starts), np.uint64)
+    keys = np.empty(len(starts), np.uint64)
     slots, used = index(keys, 0), 0
     packed = np.empty(np.minimum(ends - starts, MAX_BYTES).sum(), np.uint8)
-    edges = np.zeros(len(starts) + 1, np.int64)
     words = np.zeros(MAX_BYTES // 8 + 1, np.uint64)
     shape = words.view(np.uint8)
     for line in range(len(starts)):
@@ -87,7 +91,7 @@ def _distinct_shapes(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ids, Bytes,
                 packed[edges[used] + i] = shape[i]
             used += 1
         places[line] = slots[place]
-    return places, packed[: edges[used]], edges[: used + 1], codes, firsts
+    return packed[: edges[used]], used
 
 
 @inline

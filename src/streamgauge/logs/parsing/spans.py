@@ -88,7 +88,8 @@ class Spans(NamedTuple):
 
         Texts are told apart by a hash of 64 bits.
         """
-        codes, firsts = _distinct(*self)
+        codes = np.empty(len(self.starts), np.int32)
+        firsts = _distinct(*self, codes)
         return codes, split(*pack(*self.take(firsts)))
 
 
@@ -138,10 +139,9 @@ def eight(data: Bytes, i: int, end: int) -> np.uint64:
 
 
 @kernel
-def _distinct(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ids, Ints]:
-    """Each span's place among the different ones, and where each of those first is."""
-    codes, firsts = np.empty(len(starts), np.int32), np.empty(len(starts), np.int64)
-    hashes = np.empty(len(starts), np.uint64)
+def _distinct(data: Bytes, starts: Ints, ends: Ints, codes: Ids) -> Ints:
+    """Where each different span first is. `codes` takes each span's place among those."""
+    firsts, hashes = np.empty(len(starts), np.int64), np.empty(len(starts), np.uint64)
     slots, used = index(hashes, 0), 0
     for row in range(len(starts)):
         start, end = starts[row], ends[row]
@@ -156,13 +156,17 @@ def _distinct(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ids, Ints]:
         if slots[place] == EMPTY:
             slots[place], hashes[used], firsts[used], used = used, key, row, used + 1
         codes[row] = slots[place]
-    return codes, firsts[:used]
+    return firsts[:used]
 
 
-@kernel
 def pack(data: Bytes, starts: Ints, ends: Ints) -> tuple[Bytes, Ints]:
     """A copy of the spans end to end, and its edges."""
     edges = np.zeros(len(starts) + 1, np.int64)
+    return _pack(data, starts, ends, edges), edges
+
+
+@kernel
+def _pack(data: Bytes, starts: Ints, ends: Ints, edges: Ints) -> Bytes:
     for i in range(len(starts)):
         edges[i + 1] = edges[i] + ends[i] - starts[i]
     packed = np.empty(edges[-1], np.uint8)
@@ -170,4 +174,4 @@ def pack(data: Bytes, starts: Ints, ends: Ints) -> tuple[Bytes, Ints]:
         source, target = data[starts[i] : ends[i]], packed[edges[i] : edges[i + 1]]
         for j in range(len(source)):
             target[j] = source[j]
-    return packed, edges
+    return packed

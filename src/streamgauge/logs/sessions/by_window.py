@@ -121,7 +121,7 @@ def _positions(times: Ints, latest: int, shift: int, size: int, step: int) -> tu
 
 
 @kernel
-def _windows(positions: Ints, window: int, stop: int, size: int, step: int) -> tuple[Ints, Ints]:
+def _windows(positions: Ints, window: int, stop: int, size: int, step: int) -> Ints:
     """Where each window from number `window` up to `stop` starts and ends, if it holds a line."""
     starts, ends = [0][:0], [0][:0]
     start = end = 0
@@ -137,4 +137,4 @@ def _windows(positions: Ints, window: int, stop: int, size: int, step: int) -> t
             starts.append(start)
             ends.append(end)
             window += 1
-    return np.array(starts, np.int64), np.array(ends, np.int64)
+    return np.array(starts + ends, np.int64).reshape(2, len(starts))

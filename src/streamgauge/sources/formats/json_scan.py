@@ -247,14 +247,16 @@ def scan(data: Bytes, lines: int, names: Ints, fields: int) -> tuple[Any, Ints, 
     spans = np.zeros((fields, lines, 2), np.int32)
     shapes = np.zeros((_SHAPES * _STRETCHES, 3), np.int64)
     work = np.full((3, _DEEPEST + len(names)), -1)
-    ends, sure = _scan(data, as_words(data), names, shapes, spans, tuple(work))
-    return spans, ends, sure
+    ends = np.empty(lines, np.int64)
+    return spans, ends, _scan(data, as_words(data), names, shapes, spans, tuple(work), ends)
 
 
 @kernel
-def _scan(data: Bytes, words: Any, names: Ints, shapes: Ints, spans: Any, work: Any) -> Any:
+def _scan(
+    data: Bytes, words: Any, names: Ints, shapes: Ints, spans: Any, work: Any, ends: Ints
+) -> Bools:
     data, words, names, shapes, spans, work = lent((data, words, names, shapes, spans, work))
-    ends, sure = np.empty(spans.shape[1], np.int64), np.empty(spans.shape[1], np.bool_)
+    sure = np.empty(len(ends), np.bool_)
     follows = np.zeros(_SHAPES, np.int64)  # The shape that came after each, the last time.
     at = last = oldest = 0
     for line in range(len(ends)):
@@ -275,7 +277,7 @@ def _scan(data: Bytes, words: Any, names: Ints, shapes: Ints, spans: Any, work: 
         sure[line], follows[last] = end >= 0, shape
         ends[line] = end if end >= 0 else find_byte(data, _LF, at)
         at, last = ends[line] + 1, shape
-    return ends, sure
+    return sure
 
 
 def gather(data: Bytes, spans: Any) -> tuple[NDArray[np.int32], Bytes]:
