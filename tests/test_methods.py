@@ -241,13 +241,18 @@ def test_a_keyword_only_parameter_stays_so():
         assert (twin["a"].tp, twin["b"].tp, hosts.pooled.tp) == (2, 2, 1)
 
 
+def blocks_in_use():
+    """Less the names that CPython's cache of attributes keeps, which may be hundreds."""
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    gc.collect()
+    return sys.getallocatedblocks()
+
+
 def assert_no_leak(work, calls, watched):
     work(100)
-    gc.collect()
-    references, blocks = [sys.getrefcount(each) for each in watched], sys.getallocatedblocks()
+    blocks, references = blocks_in_use(), [sys.getrefcount(each) for each in watched]
     work(calls)
-    gc.collect()
-    assert sys.getallocatedblocks() - blocks < 500
+    assert blocks_in_use() - blocks < 500
     after = [sys.getrefcount(each) for each in watched]
     assert after == pytest.approx(references, abs=500)
 
