@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamgauge._arrays import Floats, Ints, grown
+from streamgauge._keys import Keys
 from streamgauge.sources.batch import KEY_SEPARATOR
 
 Key = tuple[str | None, ...]  # A stream's key, field by field.
@@ -48,8 +49,8 @@ class Tickets:
 
     def __init__(self, tickets: Mapping[Any, Ticket]) -> None:
         self.by_id: dict[Any, Ticket] = {}
-        self.ids: list[Any] = []
-        self._places: dict[Any, int] = {}
+        self._places = Keys()
+        self.ids = self._places.names
         self._spans = np.zeros((len(tickets), 2))  # By place, with rows to spare.
         # For each set of fields that tickets name: those fields' values -> the tickets' places.
         self._by_key: dict[tuple[int, ...], dict[Key, list[int]]] = {}
@@ -58,11 +59,9 @@ class Tickets:
 
     def put(self, id: Any, ticket: Ticket) -> None:
         """Add a ticket, or replace the one with that id."""
-        place = self._places.setdefault(id, len(self.ids))
+        place = self._places[id]
         if old := self.by_id.get(id):
             self._alike(old).remove(place)
-        else:
-            self.ids.append(id)
         insort(self._alike(ticket), place)
         self._spans = grown(self._spans, place + 1)
         self._spans[place], self.by_id[id] = ticket[1:], ticket

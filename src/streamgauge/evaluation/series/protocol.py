@@ -86,7 +86,7 @@ def score_series(
     measures = replace(plan.settings.measures, names=list(dict.fromkeys([*columns, *compared])))
     # The record has only the name of a user's metric, and not its function.
     columns, compared = list(map(str, columns)), list(map(str, compared))
-    if plan.alerts or dataset.from_tickets or not dataset.labelled or PAGE_F1 in measures.names:
+    if dataset.from_tickets or not dataset.labelled or PAGE_F1 in measures.names:
         alerting = plan.settings.alerting or Alerting()
         plan = replace(plan, settings=replace(plan.settings, alerting=alerting))
     run: Any = partial(gather_split, executor=executor, progress=progress)
